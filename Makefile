@@ -1,0 +1,39 @@
+PYTHON ?= python3
+BIN := .venv/bin
+STUBS ?= client
+PROTOC := $(BIN)/python -m grpc_tools.protoc -Iproto
+
+.PHONY: install demo test lint stubs check-stubs
+
+install: .venv/.agents
+
+demo: .venv/.agents
+	$(BIN)/davf-agent demo $(ARGS)
+
+test: .venv/.dev lint
+	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
+
+lint: .venv/.dev check-stubs
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+stubs: .venv/.dev
+	$(PROTOC) --plugin=$(BIN)/protoc-gen-mypy --python_out=$(STUBS) --mypy_out=quiet:$(STUBS) \
+		proto/davf/v1/*.proto
+	$(PROTOC) --plugin=$(BIN)/protoc-gen-mypy_grpc --grpc_python_out=$(STUBS) \
+		--mypy_grpc_out=quiet:$(STUBS) proto/davf/v1/service.proto
+
+check-stubs: .venv/.dev
+	rm -rf build/stubs && mkdir -p build/stubs
+	$(MAKE) --silent stubs STUBS=build/stubs
+	diff --recursive --exclude=__init__.py --exclude=__pycache__ build/stubs/davf/v1 client/davf/v1
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+# Each stamp stands for one extra.
+.venv/.agents .venv/.dev: .venv/.%: pyproject.toml constraints.txt | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[$*]"
+	touch $@

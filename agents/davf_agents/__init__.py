@@ -1,0 +1,1 @@
+"""Environments, learners and experiments that use davf."""

@@ -1,0 +1,61 @@
+"""NumPy arrays to and from the contract's `Array`."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from davf.errors import InvalidInput
+from davf.v1 import space_pb2
+
+AnyArray: TypeAlias = NDArray[Any]
+Floats: TypeAlias = NDArray[np.float64]
+Ints: TypeAlias = NDArray[np.integer[Any]]
+Bools: TypeAlias = NDArray[np.bool_]
+
+_DTYPES = {
+    code: np.dtype(name.removeprefix("DTYPE_").lower()).newbyteorder("<")
+    for name, code in space_pb2.Dtype.items()
+    if code != space_pb2.DTYPE_UNSPECIFIED
+}
+_CODES = {dtype: code for code, dtype in _DTYPES.items()}
+
+
+def dtype_code(dtype: np.dtype[Any]) -> "space_pb2.Dtype.ValueType":
+    """Return the contract's name for a NumPy type."""
+    if dtype not in _CODES:
+        raise InvalidInput(f"arrays of {dtype} are not supported; use integers or floats")
+    return _CODES[dtype]
+
+
+def dtype_of(code: "space_pb2.Dtype.ValueType", what: str) -> np.dtype[Any]:
+    """Return the NumPy type that the contract's `code` names."""
+    if code not in _DTYPES:
+        raise InvalidInput(f"{what} needs a dtype, such as DTYPE_FLOAT32; got {code}")
+    return _DTYPES[code]
+
+
+def pack(array: AnyArray, *, as_numbers: bool = False) -> space_pb2.Array:
+    """Encode an array in row-major order, as raw bytes unless `as_numbers`."""
+    if as_numbers and array.dtype.kind == "f":
+        return space_pb2.Array(floats=array.ravel().tolist())
+    if as_numbers and (array.dtype != np.uint64 or array.max(initial=0) < 2**63):
+        return space_pb2.Array(ints=array.astype(np.int64).ravel().tolist())
+    return space_pb2.Array(dtype=dtype_code(array.dtype), data=array.tobytes())
+
+
+def unpack(message: space_pb2.Array, what: str = "the array") -> AnyArray:
+    """Decode a flat array, which may be read-only. `what` names it in errors."""
+    data = message.data
+    if bool(data) + bool(message.floats) + bool(message.ints) > 1:
+        raise InvalidInput(f"{what} fills more than one of data, floats and ints; use one")
+    if message.floats:
+        return np.fromiter(message.floats, np.float64, len(message.floats))
+    if not data and not message.dtype or message.ints:
+        return np.fromiter(message.ints, np.int64, len(message.ints))
+    dtype = dtype_of(message.dtype, what)
+    if len(data) % dtype.itemsize:
+        raise InvalidInput(f"{what} has {len(data)} bytes, not a whole number of {dtype} elements")
+    if dtype.kind == "b":
+        return np.frombuffer(data, np.uint8).astype(bool)
+    return np.frombuffer(data, dtype)

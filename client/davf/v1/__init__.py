@@ -1,0 +1,1 @@
+"""Stubs generated from proto/davf/v1 by `make stubs`."""

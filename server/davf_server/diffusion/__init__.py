@@ -1,0 +1,1 @@
+"""From graphs to values: pure functions over arrays."""

@@ -1,0 +1,1 @@
+"""The learned method: a graph convolutional network."""

@@ -1,0 +1,90 @@
+"""Pieces of episodes as checked columns."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from functools import cached_property
+
+import numpy as np
+
+from davf.arrays import AnyArray, Bools, Floats, Ints
+
+
+@dataclass(frozen=True, eq=False)
+class Steps:
+    """P pieces that hold T steps in all. Each piece has one more observation than steps."""
+
+    observations: AnyArray
+    """[T + P, width]"""
+    actions: Ints
+    """[T] Indices into the action space; 0 where actions cannot be listed."""
+    rewards: Floats
+    """[T]"""
+    lengths: Ints
+    """[P] The steps in each piece."""
+    episodes: Ints
+    """[P] Equal for pieces of one episode, and rising in the order in which episodes began."""
+    first_steps: Ints
+    """[P] The index of each piece's first step within its episode."""
+    previous_rewards: Floats
+    """[P] The reward before each piece's first step."""
+    terminated: Bools
+    """[P] Whether each piece's last step ends the task."""
+
+    @cached_property
+    def offsets(self) -> Ints:
+        """[P] Where each piece's steps begin."""
+        return np.cumsum(self.lengths) - self.lengths
+
+    @cached_property
+    def tails(self) -> Ints:
+        """[T] The row of `observations` that each step leaves. It enters the next row."""
+        return np.arange(len(self.rewards)) + np.repeat(np.arange(len(self.lengths)), self.lengths)
+
+    @cached_property
+    def start_rows(self) -> Ints:
+        """The rows of `observations` at which episodes begin."""
+        rows: Ints = self.offsets + np.arange(len(self.lengths))
+        return rows[self.first_steps == 0]
+
+    @cached_property
+    def terminal(self) -> Bools:
+        """[T] Whether each step ends the task."""
+        terminal = np.zeros(len(self.rewards), bool)
+        terminal[(self.offsets + self.lengths - 1)[self.terminated]] = True
+        return terminal
+
+    @cached_property
+    def goals(self) -> Bools:
+        """[T] Whether each step has a positive reward that follows a step without one."""
+        positive = self.rewards > 0
+        follows = np.roll(positive, 1)
+        filled = self.lengths > 0
+        before = (self.previous_rewards > 0) & (self.first_steps > 0)
+        follows[self.offsets[filled]] = before[filled]
+        return positive & ~follows
+
+    def select(self, chosen: Bools) -> "Steps":
+        """Return the pieces that a mask chooses."""
+        if chosen.all():
+            return self
+        steps = np.repeat(chosen, self.lengths)
+        return Steps(
+            observations=self.observations[np.repeat(chosen, self.lengths + 1)],
+            actions=self.actions[steps],
+            rewards=self.rewards[steps],
+            lengths=self.lengths[chosen],
+            episodes=self.episodes[chosen],
+            first_steps=self.first_steps[chosen],
+            previous_rewards=self.previous_rewards[chosen],
+            terminated=self.terminated[chosen],
+        )
+
+    def columns(self) -> dict[str, AnyArray]:
+        """Return the arrays by name, as `Steps(**columns)` takes them."""
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    @staticmethod
+    def concatenate(parts: Sequence["Steps"]) -> "Steps":
+        """Return the pieces of all the parts, in order."""
+        names = (field.name for field in fields(Steps))
+        return Steps(**{name: np.concatenate([getattr(p, name) for p in parts]) for name in names})

@@ -1,0 +1,1 @@
+"""Diffusions as jobs: their queue, and the workers that run them."""
