@@ -51,7 +51,7 @@ def unpack(message: space_pb2.Array, what: str = "the array") -> AnyArray:
         raise InvalidInput(f"{what} fills more than one of data, floats and ints; use one")
     if message.floats:
         return np.fromiter(message.floats, np.float64, len(message.floats))
-    if not data and not message.dtype or message.ints:
+    if (not data and not message.dtype) or message.ints:
         return np.fromiter(message.ints, np.int64, len(message.ints))
     dtype = dtype_of(message.dtype, what)
     if len(data) % dtype.itemsize:

@@ -6,6 +6,9 @@ MESSAGE_BYTES = 32 << 20
 PART_BYTES = 1 << 20
 """What batches, table parts and pages are cut to, well below gRPC's 4 MiB default."""
 
+PAGE_ITEMS = 5000
+"""The most items on one page of a list."""
+
 ROW_BYTES = 1 << 20
 """The largest observation or action."""
 

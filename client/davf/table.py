@@ -183,10 +183,12 @@ class Table:
         # One discrete state is the hot path of a tabular agent, so it skips NumPy's checks.
         kind = type(observations)
         if kind in _INTEGERS:
-            if (node := self._discrete_nodes.get(observations)) is not None:
+            node = self._discrete_nodes.get(observations)
+            if node is not None:
                 return column[node]
         elif kind is list and len(observations) == 1 and type(observations[0]) in _INTEGERS:
-            if (node := self._discrete_nodes.get(observations[0])) is not None:
+            node = self._discrete_nodes.get(observations[0])
+            if node is not None:
                 return column[node : node + 1].copy()
         rows, single = self.observations.rows_of(observations, bounded=False)
         [results] = self._gather(rows, [column])

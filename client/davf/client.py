@@ -1,0 +1,157 @@
+"""The entry point: `connect`, and the client that it returns."""
+
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any, Literal, Self
+from weakref import WeakSet
+
+from davf.connection import Connection
+from davf.errors import DavfError, InvalidInput
+from davf.run import Run
+from davf.spaces import Space, space_to_proto
+from davf.token import check_token, read_token
+from davf.v1 import run_pb2
+from davf.v1 import service_pb2 as pb
+from davf.writer import Writer
+
+_NODE_KINDS = {
+    None: run_pb2.NODE_KIND_UNSPECIFIED,
+    "exact": run_pb2.NODE_KIND_EXACT,
+    "landmarks": run_pb2.NODE_KIND_LANDMARKS,
+    "radius": run_pb2.NODE_KIND_RADIUS,
+}
+
+
+def connect(
+    address: str | None = None,
+    *,
+    token: str | None = None,
+    ca_file: str | os.PathLike[str] | None = None,
+    timeout: float = 30.0,
+) -> "Client":
+    """Return a client. Nothing is sent, and no server is started, until its first call.
+
+    Args:
+        address: `host:port`. Default: `$DAVF_ADDRESS`, else a private server that ends with
+            the client, taking its runs with it.
+        token: The server's bearer token. Default: `$DAVF_TOKEN`, else the contents of
+            `$DAVF_TOKEN_FILE`.
+        ca_file: PEM certificates to trust, which turns TLS on. Default: `$DAVF_CA_FILE`.
+        timeout: Seconds that a call may take, apart from diffusing and flushing.
+    """
+    if not timeout > 0:
+        raise InvalidInput(f"timeout must be a positive number of seconds; got {timeout}")
+    address = address or os.environ.get("DAVF_ADDRESS")
+    if not address:
+        return Client(Connection(None, None, None, timeout))
+    token = token or os.environ.get("DAVF_TOKEN")
+    if not token and (token_file := os.environ.get("DAVF_TOKEN_FILE")):
+        token = read_token(token_file)
+    roots = os.fspath(ca_file or os.environ.get("DAVF_CA_FILE", "")) or None
+    return Client(Connection(address, check_token(token) if token else None, roots, timeout))
+
+
+class Client:
+    """Creates and finds runs. Threads may share it, and it pickles as its address."""
+
+    def __init__(self, connection: Connection) -> None:
+        self.connection = connection
+        self.writers: WeakSet[Writer] = WeakSet()
+        """Those to flush before closing."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Client, (self.connection,)
+
+    @property
+    def address(self) -> str:
+        """The server's `host:port`."""
+        return self.connection.address
+
+    def create_run(
+        self,
+        name: str,
+        observation_space: Space,
+        action_space: Space,
+        *,
+        gamma: float = 0.99,
+        nodes: Literal["exact", "landmarks", "radius"] | None = None,
+        reset_every: int = 0,
+        window: int | None = None,
+        exist_ok: bool = False,
+    ) -> Run:
+        """Create a run.
+
+        Args:
+            gamma: The discount.
+            nodes: How observations become nodes. Default: exact for whole numbers, landmarks
+                for floats.
+            reset_every: Empty the graph every so many episodes; 0 keeps it.
+            window: How many transitions a landmarks or radius graph is built from.
+            exist_ok: Return the run of this name if there is one and its settings match.
+        """
+        if nodes not in _NODE_KINDS:
+            raise InvalidInput(f"nodes must be exact, landmarks or radius; got {nodes!r}")
+        with _arguments(name=name, gamma=gamma, reset_every=reset_every, window=window):
+            settings = run_pb2.RunSettings(
+                observation_space=space_to_proto(observation_space),
+                action_space=space_to_proto(action_space),
+                gamma=gamma,
+                nodes=_NODE_KINDS[nodes],
+                reset_every=reset_every,
+                window=window or 0,
+            )
+            request = pb.CreateRunRequest(name=name, settings=settings, exist_ok=exist_ok)
+        return Run(self, self.connection.call("CreateRun", request).run)
+
+    def get_run(self, name: str) -> Run:
+        """Return the run of this name, or raise `NotFound`."""
+        request = pb.GetRunRequest(run=_named(name))
+        return Run(self, self.connection.call("GetRun", request).run)
+
+    def list_runs(self) -> list[Run]:
+        """Return every run, by name."""
+        runs = self.connection.pages("ListRuns", pb.ListRunsRequest(), "runs")
+        return [Run(self, message) for message in runs]
+
+    def delete_run(self, name: str) -> None:
+        """Delete a run with its episodes and tables."""
+        self.connection.call("DeleteRun", pb.DeleteRunRequest(run=_named(name)))
+
+    def healthy(self) -> bool:
+        """Whether the server answers this client's calls."""
+        try:
+            self.connection.call("ListRuns", pb.ListRunsRequest(page_size=1))
+        except DavfError:
+            return False
+        return True
+
+    def close(self) -> None:
+        """Close this client's writers, which flushes them, then stop its private server."""
+        self.__exit__(None, None, None)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: Any) -> None:
+        with ExitStack() as closing:  # One writer's failure must not keep the rest open.
+            closing.callback(self.connection.close)
+            for writer in list(self.writers):
+                closing.callback(writer.__exit__, *exception)
+
+
+def _named(name: str) -> pb.RunRef:
+    with _arguments(name=name):
+        return pb.RunRef(name=name)
+
+
+@contextmanager
+def _arguments(**given: object) -> Iterator[None]:
+    """Report arguments that the contract's types cannot hold."""
+    try:
+        yield
+    except DavfError:
+        raise
+    except (TypeError, ValueError) as error:
+        listed = ", ".join(f"{name}={value!r}" for name, value in given.items())
+        raise InvalidInput(f"one of {listed} has the wrong type or sign: {error}") from None

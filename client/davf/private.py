@@ -1,0 +1,77 @@
+"""A `davf-server` in a child process, which ends no later than its creator."""
+
+import os
+import re
+import select
+import subprocess
+import sys
+import tempfile
+from importlib.util import find_spec
+from typing import Self
+
+from davf.errors import Unavailable
+
+_START_SECONDS = 120
+_STOP_SECONDS = 20
+_SERVER_MODULES = ("grpc_health", "numba", "pydantic_settings", "structlog", "torch_geometric")
+# These describe some other server, whether to reach it or to run it.
+_NOT_INHERITED = re.compile(
+    "DAVF_(ADDRESS|HOST|DATA_DIR|TEMPORARY|ONLY|BACKUP|TOKEN.*|TLS_.*|CA_FILE)", re.IGNORECASE
+)
+
+
+class ServerProcess:
+    """Starts `davf-server` with `flags`, on free ports unless they name some, and waits for it."""
+
+    def __init__(self, *flags: str) -> None:
+        if not all(map(find_spec, _SERVER_MODULES)):
+            raise Unavailable(
+                "no address was given, and the server is not installed. Set DAVF_ADDRESS, "
+                'or install the server extra: pip install ".[server]" in a clone of davf'
+            )
+        self._creator = os.getpid()
+        self._log = tempfile.TemporaryFile("a+")  # noqa: SIM115  (It lives as long as the server.)
+        own = ["--port=0", "--http-port=0", f"--parent-pid={self._creator}"]
+        self.process = subprocess.Popen(
+            [sys.executable, "-P", "-m", "davf_server", *own, *flags],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=self._log,
+            env={k: v for k, v in os.environ.items() if not _NOT_INHERITED.fullmatch(k)},
+            text=True,
+            start_new_session=True,  # Ctrl-C must leave it up while its creator flushes.
+        )
+        assert self.process.stdout is not None
+        with self.process.stdout as output:
+            answered = select.select([output], [], [], _START_SECONDS)[0]
+            served = dict(
+                re.findall(r"(gRPC|HTTP) on (\S+)", output.readline() if answered else "")
+            )
+        if not served:
+            self.stop()
+            raise Unavailable(f"the server did not start: {self.log().strip()[-2000:]}")
+        self.address: str = served.get("gRPC", "")
+        self.url: str = served.get("HTTP", "")
+        """The sidecar's address, or nothing if it was not asked for."""
+
+    def log(self) -> str:
+        """Return what the server has logged."""
+        self._log.seek(0)
+        return self._log.read()
+
+    def stop(self) -> None:
+        """End the server and wait for it. In any process but its creator, do nothing."""
+        if os.getpid() != self._creator:
+            return
+        self.process.terminate()
+        try:
+            self.process.wait(_STOP_SECONDS)
+        except subprocess.TimeoutExpired:
+            self.process.kill()
+            self.process.wait()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()

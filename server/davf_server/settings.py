@@ -1,0 +1,111 @@
+"""The server's settings. Each is a flag, `--http-port`, and a variable, `DAVF_HTTP_PORT`."""
+
+import ipaddress
+import os
+import secrets
+import tempfile
+from pathlib import Path
+from typing import Literal, Self
+
+from pydantic import Field, FilePath, SecretStr, model_validator
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from davf.token import check_token, read_token
+
+
+def granted_cpus() -> int:
+    """Count the CPUs that this process may really use, a container's quota included."""
+    cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    try:
+        quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
+        return max(1, min(cpus, int(quota) // int(period)))
+    except (OSError, ValueError):  # No cgroup, or a quota of "max".
+        return cpus
+
+
+class Settings(BaseSettings):
+    """Serve davf over gRPC, with a REST sidecar. Every option is also DAVF_<NAME>."""
+
+    model_config = SettingsConfigDict(env_prefix="DAVF_", env_ignore_empty=True, frozen=True)
+
+    host: str = Field("127.0.0.1", description="Where to listen. Beyond loopback needs a token.")
+    port: int = Field(50051, ge=0, le=65535, description="The gRPC port; 0 picks a free one.")
+    http_port: int = Field(8000, ge=0, le=65535, description="The REST port; 0 picks a free one.")
+    data_dir: Path = Field(Path("davf-data"), description="The folder that holds the store.")
+    temporary: bool = Field(False, description="Use a new data folder and remove it on exit.")
+    only: Literal["grpc", "rest"] | None = Field(None, description="Run just one of the two.")
+    address: str = Field(
+        "127.0.0.1:50051",
+        description="How the sidecar reaches the gRPC server, when it runs alone or under TLS.",
+    )
+    backup: Path | None = Field(
+        None, description="Copy the store to this new file and exit. Safe while it is served."
+    )
+    parent_pid: int | None = Field(None, description="Stop when this parent process ends.")
+    log_level: Literal["debug", "info", "warning", "error"] = Field(
+        "info", description="The least severe events to log."
+    )
+
+    token: SecretStr | None = Field(None, description="The bearer token that callers must send.")
+    token_file: Path | None = Field(
+        None, description="A file that holds the token. The gRPC server generates a missing one."
+    )
+    tls_cert: FilePath | None = Field(None, description="A PEM certificate chain: turns TLS on.")
+    tls_key: FilePath | None = Field(None, description="The certificate's PEM private key.")
+    ca_file: FilePath | None = Field(
+        None, description="PEM certificates by which the sidecar trusts the gRPC server."
+    )
+
+    workers: int = Field(
+        min(max(granted_cpus(), 2), 4), ge=1, le=1024, description="Diffusions that run at once."
+    )
+    preload_torch: bool = Field(True, description="Load torch before the first gcn request.")
+    worker_memory_mb: int | None = Field(None, ge=1, description="The most a worker may allocate.")
+    job_seconds: float = Field(3600, gt=0, description="How long a diffusion may run.")
+    max_jobs: int = Field(256, ge=1, description="Diffusions running or waiting, in all.")
+    max_runs: int = Field(10_000, ge=1, description="Runs on the server.")
+    max_nodes: int = Field(20_000_000, ge=1, lt=2**30, description="Exact nodes in one run.")
+    max_edges: int = Field(100_000_000, ge=1, lt=2**30, description="Exact edges in one run.")
+    kept_episodes: int = Field(
+        100_000, ge=10, description="A run's newest episode records; older ones are thinned."
+    )
+    kept_tables_mb: int = Field(
+        1024, ge=1, description="The most that a run's tables may take, apart from the latest."
+    )
+
+    @model_validator(mode="after")
+    def _check_access(self) -> Self:
+        if (self.tls_cert is None) != (self.tls_key is None):
+            raise ValueError("--tls-cert and --tls-key go together; give both")
+        if not (self.loopback or self.token or self.token_file or self.backup):
+            raise ValueError(
+                f"host {self.host} can be reached from other machines, so it needs a token; "
+                "give --token-file FILE to have one generated"
+            )
+        return self
+
+    @property
+    def loopback(self) -> bool:
+        """Whether only this machine can reach `host`."""
+        try:
+            return ipaddress.ip_address(self.host).is_loopback
+        except ValueError:
+            return self.host == "localhost"
+
+    def access_token(self) -> str | None:
+        """Return the token that callers must send, if there is one."""
+        if self.token:
+            return check_token(self.token.get_secret_value())
+        if self.token_file is None:
+            return None
+        if self.only != "rest" and not self.token_file.exists():
+            _generate_token(self.token_file)
+        return read_token(self.token_file)
+
+
+def _generate_token(path: Path) -> None:
+    """Write a token that only its owner can read, and that nobody can see half-written."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.NamedTemporaryFile("w", dir=path.parent, delete=False) as file:
+        file.write(secrets.token_urlsafe(32) + "\n")
+    os.replace(file.name, path)
