@@ -228,7 +228,12 @@ Global___TableInfo: _TypeAlias = TableInfo  # noqa: Y015
 
 @_typing.final
 class Nearest(_message.Message):
-    """The rule that gives an observation the values of the nodes near it."""
+    """The rule that gives an observation the values of the nodes near it.
+
+    Let d[0] <= d[1] <= ... be its distances to the nodes, and k the lesser of `neighbours` and the
+    number of nodes less one. Its value is the mean of the k nearest nodes', weighted by
+    d[k] - d[i], or equally if all those weights are 0. A table of one node gives that node's.
+    """
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -236,15 +241,20 @@ class Nearest(_message.Message):
     NEIGHBOURS_FIELD_NUMBER: _builtins.int
     POWER_FIELD_NUMBER: _builtins.int
     REACH_FIELD_NUMBER: _builtins.int
+    HISTORY_FIELD_NUMBER: _builtins.int
     neighbours: _builtins.int
     """How many nodes an observation belongs to."""
     power: _builtins.float
-    """The p of the Minkowski distance: 2 is Euclidean, 1 is Manhattan."""
+    """The p of the Minkowski distance: 2 is Euclidean, 1 is Manhattan, below 1 is fractional."""
     reach: _builtins.float
-    """An observation with no node this near is not known."""
+    """An observation with d[0] above this is not known, and has the table's defaults."""
     @_builtins.property
     def scales(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
         """Observations and nodes are multiplied by these, element by element, before measuring."""
+
+    @_builtins.property
+    def history(self) -> Global___History:
+        """If present, observations and nodes are first reduced to one number each."""
 
     def __init__(
         self,
@@ -253,14 +263,54 @@ class Nearest(_message.Message):
         neighbours: _builtins.int = ...,
         power: _builtins.float = ...,
         reach: _builtins.float = ...,
+        history: Global___History | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["history", b"history"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["neighbours", b"neighbours", "power", b"power", "reach", b"reach", "scales", b"scales"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["history", b"history", "neighbours", b"neighbours", "power", b"power", "reach", b"reach", "scales", b"scales"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Nearest: _TypeAlias = Nearest  # noqa: Y015
+
+@_typing.final
+class History(_message.Message):
+    """A position that depends on the episode so far, for a reward that the observation does not explain.
+
+    The observation at step t, from 0, is at the sum of `current` times itself, `summed` times the
+    sum of the observations of steps 0 to t, and `per_step` times t.
+    """
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CURRENT_FIELD_NUMBER: _builtins.int
+    SUMMED_FIELD_NUMBER: _builtins.int
+    PER_STEP_FIELD_NUMBER: _builtins.int
+    POSITIONS_FIELD_NUMBER: _builtins.int
+    per_step: _builtins.float
+    @_builtins.property
+    def current(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]: ...
+    @_builtins.property
+    def summed(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]: ...
+    @_builtins.property
+    def positions(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """Each node's position."""
+
+    def __init__(
+        self,
+        *,
+        current: _abc.Iterable[_builtins.float] | None = ...,
+        summed: _abc.Iterable[_builtins.float] | None = ...,
+        per_step: _builtins.float = ...,
+        positions: _abc.Iterable[_builtins.float] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["current", b"current", "per_step", b"per_step", "positions", b"positions", "summed", b"summed"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___History: _TypeAlias = History  # noqa: Y015
 
 @_typing.final
 class TableRows(_message.Message):
