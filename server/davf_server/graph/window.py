@@ -1,0 +1,69 @@
+"""The bounded stock of transitions that landmarks and radius graphs are built from."""
+
+import numpy as np
+
+from davf.arrays import Bools
+from davf_server.graph.episodes import cut, step_indices
+from davf_server.graph.steps import Steps
+
+_MAX_PARTS = 1024  # Tiny batches cost more in array headers than in data.
+
+
+class Window:
+    """At most `capacity` transitions: the latest, with up to half reserved for rewarded episodes.
+
+    Of a very long episode, only the steps near a positive reward count as rewarded.
+    """
+
+    def __init__(self, capacity: int) -> None:
+        self.capacity = capacity
+        self._parts: list[Steps] = []
+        self._held = 0
+
+    def __len__(self) -> int:
+        return min(self._held, self.capacity)
+
+    def add(self, steps: Steps) -> None:
+        """Take in a batch. Evicting only at twice the capacity keeps this cheap."""
+        if not len(steps.rewards):
+            return
+        self._parts.append(steps.select(steps.lengths > 0))
+        self._held += len(steps.rewards)
+        if self._held > 2 * self.capacity or len(self._parts) > _MAX_PARTS:
+            self._compact()
+
+    def steps(self) -> Steps | None:
+        """Return the pieces in order of arrival, or None if there are none."""
+        if not self._parts:
+            return None
+        self._compact()
+        return self._parts[0]
+
+    def _compact(self) -> None:
+        steps = Steps.concatenate(self._parts) if len(self._parts) > 1 else self._parts[0]
+        if self._held > self.capacity:
+            steps = cut(steps, self._worth_keeping(steps))
+        self._parts, self._held = [steps], len(steps.rewards)
+
+    def _worth_keeping(self, steps: Steps) -> Bools:
+        keep = np.zeros(len(steps.rewards), bool)
+        reserved = np.flatnonzero(_near_reward(steps, self.capacity // 4))
+        reserved = reserved[::-1][: self.capacity // 2]
+        keep[reserved] = True
+        keep[np.flatnonzero(~keep)[len(reserved) - self.capacity :]] = True
+        return keep
+
+
+def _near_reward(steps: Steps, reach: int) -> Bools:
+    """Mark the steps that have a positive reward within `reach` steps in their episode."""
+    positive = steps.rewards > 0
+    # Where rewards are common, the latest transitions hold plenty of them.
+    if positive[-reach:].mean() > 0.25 or not positive.any():
+        return np.zeros_like(positive)
+    # Lay the episodes out on one line, too far apart for a reward to reach from one to the next.
+    _, ranks = np.unique(steps.episodes, return_inverse=True)
+    indices = step_indices(steps)
+    places = np.repeat(ranks * (indices.max() + reach + 1.0), steps.lengths) + indices
+    rewarded = np.append(np.sort(places[positive]), np.inf)
+    near: Bools = rewarded[np.searchsorted(rewarded, places - reach)] <= places + reach
+    return near
