@@ -1,0 +1,1 @@
+"""Logged transitions in (`davf.data.importing`); values, episodes and graphs out (`export`)."""
