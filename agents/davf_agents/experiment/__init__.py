@@ -1,0 +1,1 @@
+"""Runs arms × seeds in parallel, and reports on them. It knows no task and no learner."""

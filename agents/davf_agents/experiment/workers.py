@@ -1,0 +1,44 @@
+"""The one place where work is handed to other processes."""
+
+import multiprocessing
+import os
+import signal
+import threading
+from collections.abc import Callable, Generator, Sequence
+from concurrent.futures import ProcessPoolExecutor, as_completed
+from concurrent.futures.process import BrokenProcessPool
+from multiprocessing.connection import Connection
+from typing import TypeVar
+
+from davf.errors import WorkerLost
+
+Item = TypeVar("Item")
+Answer = TypeVar("Answer")
+
+
+def in_parallel(
+    function: Callable[[Item], Answer], items: Sequence[Item], workers: int
+) -> Generator[tuple[Item, Answer], None, None]:
+    """Yield each item with its answer as they finish. Closing the generator ends the workers."""
+    context = multiprocessing.get_context("spawn")
+    lifeline, grip = context.Pipe(duplex=False)
+    pool = ProcessPoolExecutor(workers, context, _prepare_worker, (lifeline,))
+    with pool, lifeline, grip:
+        try:
+            futures = {pool.submit(function, item): item for item in items}
+            for future in as_completed(futures):
+                yield futures[future], future.result()
+        except BrokenProcessPool:
+            raise WorkerLost("an agent's process died; was it out of memory?") from None
+        pool.shutdown()
+
+
+def _prepare_worker(lifeline: Connection) -> None:
+    os.environ.setdefault("OMP_NUM_THREADS", "1")  # The processes already fill the cores.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle.
+
+    def exit_with_parent() -> None:
+        lifeline.poll(None)  # Nothing is ever sent: this returns when the parent lets go or dies.
+        os._exit(1)
+
+    threading.Thread(target=exit_with_parent, daemon=True).start()
