@@ -12,6 +12,13 @@ for _name, _sizes in {"FourRooms": (13, 22, 29), "Maze": (25, 41)}.items():
     for _size in _sizes:
         gym.register(f"davf/{_name}{_size}-v0", _entry_point, kwargs={"size": _size})
 
+for _name, _module, _steps in [
+    ("SparseMountainCar", "classic", 400),
+    ("SparseAcrobot", "classic", 200),
+    ("SparseHalfCheetah", "cheetah", 1000),
+]:
+    gym.register(f"davf/{_name}-v0", f"{__name__}.{_module}:{_name}", max_episode_steps=_steps)
+
 
 def make(env_id: str, **arguments: Any) -> gym.Env[Any, Any]:
     """Return `gymnasium.make`'s environment, or say what is wrong with the request."""

@@ -1,0 +1,1 @@
+"""Learners and experiments for tasks whose observations are floats."""

@@ -1,0 +1,34 @@
+"""Stable-Baselines3's PPO, with its stock hyperparameters."""
+
+import sys
+from collections.abc import Sequence
+from functools import partial
+
+import torch
+from gymnasium import spaces
+from stable_baselines3 import PPO
+from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.vec_env import DummyVecEnv
+
+from davf_agents.continuous.episodes import Env
+
+STEPS_PER_UPDATE = 2048
+
+
+def ppo(
+    envs: Sequence[Env], seed: int, optimism: float = 0.0, callback: BaseCallback | None = None
+) -> None:
+    """Learn for ever. The critic starts out `optimism` higher than it would."""
+    # These, and the fused Adam, save time on so small a network and leave the algorithm alone.
+    torch.set_num_threads(1)
+    torch.distributions.Distribution.set_default_validate_args(False)
+    model = PPO(
+        "MultiInputPolicy" if isinstance(envs[0].observation_space, spaces.Dict) else "MlpPolicy",
+        DummyVecEnv([partial(envs.__getitem__, i) for i in range(len(envs))]),
+        n_steps=STEPS_PER_UPDATE // len(envs),
+        policy_kwargs={"optimizer_kwargs": {"eps": 1e-5, "fused": True}},
+        seed=seed,
+        device="cpu",
+    )
+    model.policy.value_net.bias.data += optimism
+    model.learn(sys.maxsize, callback)
