@@ -1,0 +1,1 @@
+"""Speed and memory, beside peers. Run one with `python -m benchmarks.<name>`."""

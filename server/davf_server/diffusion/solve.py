@@ -1,0 +1,37 @@
+"""Runs the method that a diffusion's options name."""
+
+import numpy as np
+
+from davf.graph import Graph
+from davf_server.diffusion import bellman, laplacian
+from davf_server.diffusion.problem import Problem, Report, Solution
+from davf_server.options import Options
+
+
+def solve(problem: Problem, options: Options, report: Report) -> Solution:
+    """Return the solution of a problem whose graph has at least one edge."""
+    if options.method == "gcn":
+        from davf_server.diffusion.gcn import solve as gcn  # torch takes seconds to import.
+
+        return gcn.solve(problem, options, report)
+    method = {"bellman": bellman, "laplacian": laplacian}[options.method]
+    return method.solve(problem, options, report)
+
+
+def warm() -> None:
+    """Load or compile every kernel of the exact solvers, so that no request waits for that."""
+    first, both = np.array([True, False]), np.arange(2)
+    graph = Graph(
+        nodes=both[:, None],
+        starts=1.0 * first,
+        goals=1.0 * ~first,
+        tails=both,
+        actions=both,
+        heads=both[::-1],
+        terminated=~first,
+        counts=np.ones(2),
+        reward_sums=1.0 * ~first,
+    )
+    problem = Problem(graph, gamma=0.5, action_count=2, sources=first, sinks=~first)
+    solve(problem, Options(method="bellman"), lambda _: None)
+    solve(problem, Options(method="laplacian"), lambda _: None)
