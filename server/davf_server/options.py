@@ -11,9 +11,10 @@ from davf.errors import InvalidInput
 from davf_server.diffusion.gcn.options import GcnOptions
 from davf_server.diffusion.options import SolverOptions
 from davf_server.graph.options import GraphOptions
+from davf_server.graph.radius_options import RadiusOptions
 
 
-class Options(GraphOptions, GcnOptions, SolverOptions):
+class Options(GraphOptions, RadiusOptions, GcnOptions, SolverOptions):
     """A diffusion's options. After `resolve`, `method` is never `auto`."""
 
     @classmethod

@@ -1,0 +1,50 @@
+"""The network for node inputs, which carries what some nodes know to others that look alike."""
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import binary_cross_entropy_with_logits, silu
+
+from davf.arrays import AnyArray, Floats
+from davf_server.diffusion.gcn.network import Network, Operator, standardised
+from davf_server.diffusion.gcn.reaching import lazy_walk
+from davf_server.diffusion.gcn.targets import Targets
+from davf_server.diffusion.gcn.training import Recipe, claim_device, train
+from davf_server.diffusion.problem import Report
+from davf_server.options import Options
+
+_RECIPE = Recipe(hidden=(32, 32), epochs=200, learning_rate=0.01)
+
+
+def generalise(
+    targets: Targets, features: AnyArray, options: Options, report: Report
+) -> tuple[Floats, tuple[float, ...]]:
+    """Return each node's predicted closeness to the signal's peak, and the loss curve.
+
+    Nodes whose closeness the data settles have it as a soft label. The others are only predicted.
+    The loss is the labels' cross-entropy plus λ times the mean of `Δf²` along edges.
+    """
+    graph = targets.problem.graph
+    recipe = _RECIPE.adjust(options, len(features), features)
+    device = claim_device(options, len(features) * sum(recipe.hidden))
+    moves = ~graph.terminated & (graph.tails != graph.heads)
+    tails, heads = graph.tails[moves], graph.heads[moves]
+    x = standardised(features).to(device)
+    operator = Operator(lazy_walk(tails, heads, np.ones(len(tails)), len(x)), x)
+    rows = torch.tensor(np.flatnonzero(targets.routed), device=device)
+    labels = torch.tensor(targets.closeness).to(x)[rows]
+    befores, afters = torch.tensor(tails, device=device), torch.tensor(heads, device=device)
+    torch.manual_seed(options.seed)
+    network = Network((x.shape[1], *recipe.hidden, 1), silu, bias=True).to(device)
+
+    def loss(epoch: int) -> Tensor:
+        z = network(x, operator)[:, 0]
+        total = binary_cross_entropy_with_logits(z[rows], labels)
+        if recipe.smoothness:
+            f = z.sigmoid()
+            total = total + recipe.smoothness * (f[befores] - f[afters]).square().mean()
+        return total
+
+    losses = train(network.parameters(), loss, recipe, report)
+    with torch.no_grad():
+        return network(x, operator)[:, 0].double().sigmoid().cpu().numpy(), losses

@@ -1,0 +1,211 @@
+"""A KD-tree that finds the nearest neighbours of all its own points, a leaf at a time.
+
+SciPy's tree has no fractional metrics, and its pair search has no cap, so dense data can fill
+the memory. Distances here are left as `Σ |difference|^power`, without the root.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numba import njit
+
+from davf.arrays import Floats, Ints
+
+_LEAF = 64
+
+
+class Tree(NamedTuple):
+    """Box 1 holds every point, box b is split into 2b and 2b + 1, and the last half are leaves."""
+
+    order: Ints
+    """[N] The points, leaf by leaf."""
+    spans: Ints
+    """[boxes, 2] Each box's stretch of `order`."""
+    lows: Floats
+    """[boxes, width]"""
+    highs: Floats
+    """[boxes, width]"""
+    blocks: Floats
+    """[leaves, width, _LEAF] Each leaf's points as columns, padded with infinity."""
+
+
+class Neighbours(NamedTuple):
+    """Point `tree.order[i]` has the next `counts[i]` of `found` as its neighbours."""
+
+    counts: Ints
+    found: Ints
+    farthest: Floats
+    """[N] The distance of the last neighbour where the cap was reached, and otherwise the bound."""
+
+
+@njit(cache=True)
+def plant(points: Floats) -> Tree:
+    """Split [N, width] points at the median of their widest dimension until leaves are small."""
+    count, width = points.shape
+    leaves = 1
+    while leaves * _LEAF < count:
+        leaves *= 2
+    order, keys = np.arange(count).astype(np.int32), np.empty(count)
+    spans = np.zeros((2 * leaves, 2), np.int64)
+    lows, highs = np.full((2 * leaves, width), np.inf), np.full((2 * leaves, width), -np.inf)
+    blocks = np.full((leaves, width, _LEAF), np.inf)
+    spans[1, 1] = count
+    for box in range(1, 2 * leaves):
+        start, end = spans[box]
+        widest = 0
+        for d in range(width):
+            low, high = np.inf, -np.inf
+            for i in range(start, end):
+                low, high = min(low, points[order[i], d]), max(high, points[order[i], d])
+            lows[box, d], highs[box, d] = low, high
+            if high - low > highs[box, widest] - lows[box, widest]:
+                widest = d
+        if box >= leaves:
+            for i in range(start, end):
+                for d in range(width):
+                    blocks[box - leaves, d, i - start] = points[order[i], d]
+            continue
+        for i in range(start, end):
+            keys[i] = points[order[i], widest]
+        middle = (start + end) // 2
+        _select(keys[start:end], order[start:end], middle - start)
+        spans[2 * box, 0], spans[2 * box, 1] = start, middle
+        spans[2 * box + 1, 0], spans[2 * box + 1, 1] = middle, end
+    return Tree(order, spans, lows, highs, blocks)
+
+
+@njit(cache=True)
+def search(tree: Tree, power: float, bound: float, cap: int, room: int, every: int) -> Neighbours:
+    """Find each point's nearest others within `bound`, at most `cap` of them.
+
+    Only each `every`-th leaf asks; other points get a count of -1, as do all that remain once
+    more than `room` neighbours are found.
+    """
+    count, leaves = len(tree.order), len(tree.blocks)
+    counts, farthest = np.full(count, -1, np.int32), np.full(count, bound)
+    found, filled = np.empty(min(room, count * cap), np.int32), 0
+    # Candidates pile up to twice the cap before they are trimmed, which is cheaper than a heap.
+    distances = np.empty((_LEAF, 2 * cap + _LEAF + 1))
+    candidates = np.empty(distances.shape, np.int32)
+    for leaf in range(leaves + every // 2, 2 * leaves, every):
+        start, end = tree.spans[leaf]
+        sizes, bounds = counts[start:end], farthest[start:end]
+        _gather(tree, leaf, power, cap, distances, candidates, sizes, bounds)
+        for i in range(end - start):
+            if sizes[i] >= cap:
+                sizes[i], bounds[i] = cap, _select(distances[i, : sizes[i]], candidates[i], cap - 1)
+            if filled + sizes[i] > len(found):
+                counts[start + i :] = -1
+                return Neighbours(counts, found[:filled], farthest)
+            for j in range(sizes[i]):
+                found[filled + j] = candidates[i, j]
+            filled += sizes[i]
+    return Neighbours(counts, found[:filled], farthest)
+
+
+@njit(cache=True)
+def _gather(
+    tree: Tree,
+    leaf: int,
+    power: float,
+    cap: int,
+    distances: Floats,
+    candidates: Ints,
+    sizes: Ints,
+    bounds: Floats,
+) -> None:
+    """Collect candidates for one leaf's points, from the nearest boxes outwards."""
+    order, spans, lows, highs, blocks = tree
+    leaves, width = blocks.shape[:2]
+    own, sums, gaps = blocks[leaf - leaves], np.empty(_LEAF), np.empty(_LEAF)
+    stack, depth, loosest = np.ones(64, np.int64), 1, bounds[0]
+    sizes[:] = 0
+    while depth:
+        depth -= 1
+        box = stack[depth]
+        if _gap(lows, highs, leaf, box, power) > loosest:
+            continue
+        if box < leaves:
+            left = _gap(lows, highs, leaf, 2 * box, power)
+            right = _gap(lows, highs, leaf, 2 * box + 1, power)
+            nearer = 2 * box + (
+                right < left or (right == left and spans[leaf, 0] >= spans[2 * box, 1])
+            )
+            stack[depth], stack[depth + 1] = nearer ^ 1, nearer
+            depth += 2
+            continue
+        gaps[:] = 0
+        for d in range(width):
+            low, high = lows[box, d], highs[box, d]
+            for i in range(_LEAF):
+                gaps[i] += _term(max(low - own[d, i], own[d, i] - high, 0.0), power)
+        block, members = blocks[box - leaves], order[spans[box, 0] : spans[box, 1]]
+        loosest = -1.0
+        for i in range(len(sizes)):
+            if gaps[i] <= bounds[i]:
+                sums[:] = 0
+                for d in range(width):
+                    x = own[d, i]
+                    for j in range(_LEAF):
+                        sums[j] += _term(abs(block[d, j] - x), power)
+                if box == leaf:
+                    sums[i] = np.nan  # Fails every comparison: no point is its own neighbour.
+                size, bound = np.uint64(sizes[i]), bounds[i]
+                for j in range(len(members)):
+                    distances[i, size], candidates[i, size] = sums[j], members[j]
+                    size += np.uint64(sums[j] <= bound)
+                sizes[i] = size
+                if sizes[i] >= 2 * cap:
+                    last = _select(distances[i, :size], candidates[i], cap - 1)
+                    # Ties no longer count, or many copies of one state would take quadratic time.
+                    sizes[i], bounds[i] = cap, np.nextafter(last, -np.inf)
+            loosest = max(loosest, bounds[i])
+
+
+@njit(inline="always")
+def _term(gap: float, power: float) -> float:
+    if power == 2:
+        return gap * gap
+    if power == 1:
+        return gap
+    return float(np.sqrt(gap) if power == 0.5 else gap**power)
+
+
+@njit(cache=True)
+def _gap(lows: Floats, highs: Floats, a: int, b: int, power: float) -> float:
+    """Return the least distance between two boxes."""
+    total = 0.0
+    for d in range(lows.shape[1]):
+        total += _term(max(lows[a, d] - highs[b, d], lows[b, d] - highs[a, d], 0.0), power)
+    return total
+
+
+@njit(cache=True)
+def _select(keys: Floats, items: Ints, rank: int) -> float:
+    """Reorder keys and their items so that the smallest come first, and return `keys[rank]`."""
+    start, end, turn = 0, len(keys), 1
+    while True:
+        # A pseudo-random pivot, since trajectories are often sorted or periodic.
+        turn = (turn * 1103515245 + 12345) % 2**31
+        pivot: float = keys[start + (turn * (end - start) >> 31)]
+        below = _partition(keys, items, start, end, pivot, False)
+        if rank < below:
+            end = below
+        elif below > start:
+            start = below
+        else:
+            start = _partition(keys, items, start, end, pivot, True)
+            if rank < start:
+                return pivot
+
+
+@njit(inline="always")
+def _partition(keys: Floats, items: Ints, start: int, end: int, pivot: float, ties: bool) -> int:
+    """Move the keys below the pivot to the front, without a branch, and return where they end."""
+    front = np.uint64(start)
+    for i in range(np.uint64(start), np.uint64(end)):
+        key, item = keys[i], items[i]
+        keys[i], items[i] = keys[front], items[front]
+        keys[front], items[front] = key, item
+        front += np.uint64(key <= pivot if ties else key < pivot)
+    return int(np.int64(front))
