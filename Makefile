@@ -2,6 +2,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 STUBS ?= client
 PROTOC := $(BIN)/python -m grpc_tools.protoc -Iproto
+# Where .ci/install puts the tools that some tests need.
+export PATH := $(CURDIR)/.tools/bin:$(PATH)
 
 .PHONY: install demo test lint stubs check-stubs
 

@@ -85,6 +85,12 @@ class Run:
         """
         return Writer(self, id, timeout)
 
+    def writers(self, prefix: str = "") -> dict[str, int]:
+        """Fetch how many batches each writer whose id begins with `prefix` has made durable."""
+        request = pb.ListWritersRequest(run=self.ref, prefix=prefix)
+        writers = self.client.connection.pages("ListWriters", request, "writers")
+        return {writer.id: writer.sequence for writer in writers}
+
     def diffuse(
         self,
         *,

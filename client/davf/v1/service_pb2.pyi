@@ -355,51 +355,86 @@ class StreamTransitionsResponse(_message.Message):
 Global___StreamTransitionsResponse: _TypeAlias = StreamTransitionsResponse  # noqa: Y015
 
 @_typing.final
-class GetWriterRequest(_message.Message):
-    """Asks where a writer left off."""
+class ListWritersRequest(_message.Message):
+    """Asks for a page of writers."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
     RUN_FIELD_NUMBER: _builtins.int
-    WRITER_FIELD_NUMBER: _builtins.int
-    writer: _builtins.str
+    PAGE_SIZE_FIELD_NUMBER: _builtins.int
+    PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    PREFIX_FIELD_NUMBER: _builtins.int
+    page_size: _builtins.int
+    """0: 100. A page may hold fewer."""
+    page_token: _builtins.str
+    """The `next_page_token` of the page before."""
+    prefix: _builtins.str
+    """Only those whose id begins with this."""
     @_builtins.property
     def run(self) -> Global___RunRef: ...
     def __init__(
         self,
         *,
         run: Global___RunRef | None = ...,
-        writer: _builtins.str = ...,
+        page_size: _builtins.int = ...,
+        page_token: _builtins.str = ...,
+        prefix: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["run", b"run"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["run", b"run", "writer", b"writer"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["page_size", b"page_size", "page_token", b"page_token", "prefix", b"prefix", "run", b"run"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-Global___GetWriterRequest: _TypeAlias = GetWriterRequest  # noqa: Y015
+Global___ListWritersRequest: _TypeAlias = ListWritersRequest  # noqa: Y015
 
 @_typing.final
-class GetWriterResponse(_message.Message):
-    """Where a writer left off."""
+class ListWritersResponse(_message.Message):
+    """A page of writers."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
-    SEQUENCE_FIELD_NUMBER: _builtins.int
-    sequence: _builtins.int
-    """0: the run has nothing from this writer."""
+    @_typing.final
+    class Writer(_message.Message):
+        """Where one writer left off."""
+
+        DESCRIPTOR: _descriptor.Descriptor
+
+        ID_FIELD_NUMBER: _builtins.int
+        SEQUENCE_FIELD_NUMBER: _builtins.int
+        id: _builtins.str
+        sequence: _builtins.int
+        def __init__(
+            self,
+            *,
+            id: _builtins.str = ...,
+            sequence: _builtins.int = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["id", b"id", "sequence", b"sequence"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    WRITERS_FIELD_NUMBER: _builtins.int
+    NEXT_PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    next_page_token: _builtins.str
+    """Empty on the last page."""
+    @_builtins.property
+    def writers(self) -> _containers.RepeatedCompositeFieldContainer[Global___ListWritersResponse.Writer]: ...
     def __init__(
         self,
         *,
-        sequence: _builtins.int = ...,
+        writers: _abc.Iterable[Global___ListWritersResponse.Writer] | None = ...,
+        next_page_token: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["sequence", b"sequence"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["next_page_token", b"next_page_token", "writers", b"writers"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-Global___GetWriterResponse: _TypeAlias = GetWriterResponse  # noqa: Y015
+Global___ListWritersResponse: _TypeAlias = ListWritersResponse  # noqa: Y015
 
 @_typing.final
 class ListEpisodesRequest(_message.Message):

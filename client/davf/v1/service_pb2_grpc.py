@@ -65,10 +65,10 @@ class DavfServiceStub:
                 request_serializer=davf_dot_v1_dot_service__pb2.StreamTransitionsRequest.SerializeToString,
                 response_deserializer=davf_dot_v1_dot_service__pb2.StreamTransitionsResponse.FromString,
                 _registered_method=True)
-        self.GetWriter = channel.unary_unary(
-                '/davf.v1.DavfService/GetWriter',
-                request_serializer=davf_dot_v1_dot_service__pb2.GetWriterRequest.SerializeToString,
-                response_deserializer=davf_dot_v1_dot_service__pb2.GetWriterResponse.FromString,
+        self.ListWriters = channel.unary_unary(
+                '/davf.v1.DavfService/ListWriters',
+                request_serializer=davf_dot_v1_dot_service__pb2.ListWritersRequest.SerializeToString,
+                response_deserializer=davf_dot_v1_dot_service__pb2.ListWritersResponse.FromString,
                 _registered_method=True)
         self.ListEpisodes = channel.unary_unary(
                 '/davf.v1.DavfService/ListEpisodes',
@@ -163,8 +163,8 @@ class DavfServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
-    def GetWriter(self, request, context):
-        """Returns the last sequence number that a writer made durable.
+    def ListWriters(self, request, context):
+        """Lists a run's writers by id, each with the last batch that it made durable.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -266,10 +266,10 @@ def add_DavfServiceServicer_to_server(servicer, server):
                     request_deserializer=davf_dot_v1_dot_service__pb2.StreamTransitionsRequest.FromString,
                     response_serializer=davf_dot_v1_dot_service__pb2.StreamTransitionsResponse.SerializeToString,
             ),
-            'GetWriter': grpc.unary_unary_rpc_method_handler(
-                    servicer.GetWriter,
-                    request_deserializer=davf_dot_v1_dot_service__pb2.GetWriterRequest.FromString,
-                    response_serializer=davf_dot_v1_dot_service__pb2.GetWriterResponse.SerializeToString,
+            'ListWriters': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListWriters,
+                    request_deserializer=davf_dot_v1_dot_service__pb2.ListWritersRequest.FromString,
+                    response_serializer=davf_dot_v1_dot_service__pb2.ListWritersResponse.SerializeToString,
             ),
             'ListEpisodes': grpc.unary_unary_rpc_method_handler(
                     servicer.ListEpisodes,
@@ -491,7 +491,7 @@ class DavfService:
             _registered_method=True)
 
     @staticmethod
-    def GetWriter(request,
+    def ListWriters(request,
             target,
             options=(),
             channel_credentials=None,
@@ -504,9 +504,9 @@ class DavfService:
         return grpc.experimental.unary_unary(
             request,
             target,
-            '/davf.v1.DavfService/GetWriter',
-            davf_dot_v1_dot_service__pb2.GetWriterRequest.SerializeToString,
-            davf_dot_v1_dot_service__pb2.GetWriterResponse.FromString,
+            '/davf.v1.DavfService/ListWriters',
+            davf_dot_v1_dot_service__pb2.ListWritersRequest.SerializeToString,
+            davf_dot_v1_dot_service__pb2.ListWritersResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -45,8 +45,8 @@ class DavfServiceStub:
     """Adds one batch, and answers once it is durable."""
     StreamTransitions: _grpc.StreamStreamMultiCallable[_service_pb2.StreamTransitionsRequest, _service_pb2.StreamTransitionsResponse]
     """Adds batches in order, and answers each once it is durable. The first refusal ends the stream."""
-    GetWriter: _grpc.UnaryUnaryMultiCallable[_service_pb2.GetWriterRequest, _service_pb2.GetWriterResponse]
-    """Returns the last sequence number that a writer made durable."""
+    ListWriters: _grpc.UnaryUnaryMultiCallable[_service_pb2.ListWritersRequest, _service_pb2.ListWritersResponse]
+    """Lists a run's writers by id, each with the last batch that it made durable."""
     ListEpisodes: _grpc.UnaryUnaryMultiCallable[_service_pb2.ListEpisodesRequest, _service_pb2.ListEpisodesResponse]
     """Lists the episodes that have ended, oldest first."""
     ResetGraph: _grpc.UnaryUnaryMultiCallable[_service_pb2.ResetGraphRequest, _service_pb2.ResetGraphResponse]
@@ -83,8 +83,8 @@ class DavfServiceAsyncStub(DavfServiceStub):
     """Adds one batch, and answers once it is durable."""
     StreamTransitions: _aio.StreamStreamMultiCallable[_service_pb2.StreamTransitionsRequest, _service_pb2.StreamTransitionsResponse]  # type: ignore[assignment]
     """Adds batches in order, and answers each once it is durable. The first refusal ends the stream."""
-    GetWriter: _aio.UnaryUnaryMultiCallable[_service_pb2.GetWriterRequest, _service_pb2.GetWriterResponse]  # type: ignore[assignment]
-    """Returns the last sequence number that a writer made durable."""
+    ListWriters: _aio.UnaryUnaryMultiCallable[_service_pb2.ListWritersRequest, _service_pb2.ListWritersResponse]  # type: ignore[assignment]
+    """Lists a run's writers by id, each with the last batch that it made durable."""
     ListEpisodes: _aio.UnaryUnaryMultiCallable[_service_pb2.ListEpisodesRequest, _service_pb2.ListEpisodesResponse]  # type: ignore[assignment]
     """Lists the episodes that have ended, oldest first."""
     ResetGraph: _aio.UnaryUnaryMultiCallable[_service_pb2.ResetGraphRequest, _service_pb2.ResetGraphResponse]  # type: ignore[assignment]
@@ -156,12 +156,12 @@ class DavfServiceServicer(metaclass=_abc_1.ABCMeta):
         """Adds batches in order, and answers each once it is durable. The first refusal ends the stream."""
 
     @_abc_1.abstractmethod
-    def GetWriter(
+    def ListWriters(
         self,
-        request: _service_pb2.GetWriterRequest,
+        request: _service_pb2.ListWritersRequest,
         context: _ServicerContext,
-    ) -> _typing.Union[_service_pb2.GetWriterResponse, _abc.Awaitable[_service_pb2.GetWriterResponse]]:
-        """Returns the last sequence number that a writer made durable."""
+    ) -> _typing.Union[_service_pb2.ListWritersResponse, _abc.Awaitable[_service_pb2.ListWritersResponse]]:
+        """Lists a run's writers by id, each with the last batch that it made durable."""
 
     @_abc_1.abstractmethod
     def ListEpisodes(

@@ -1,0 +1,53 @@
+"""The `davf-server` command."""
+
+import sqlite3
+import sys
+from importlib.util import find_spec
+
+from davf.errors import DavfError, InvalidInput
+
+
+def main() -> None:
+    """Serve, or take a backup. An error is one line on standard error."""
+    if not find_spec("pydantic_settings"):
+        sys.exit('davf-server needs the server extra: pip install ".[server]" in a clone of davf')
+    try:
+        _run()
+    except (DavfError, OSError, sqlite3.Error) as error:
+        sys.exit(f"davf-server: {error}")
+    except KeyboardInterrupt:
+        sys.exit(130)
+
+
+def _run() -> None:
+    from pydantic import ValidationError
+
+    from davf_server import logs
+    from davf_server.settings import Settings
+
+    try:
+        settings = Settings(
+            _cli_parse_args=True,
+            _cli_prog_name="davf-server",
+            _cli_kebab_case=True,
+            _cli_implicit_flags=True,
+            _cli_hide_none_type=True,
+        )
+    except ValidationError as error:
+        first = error.errors()[0]
+        problem = first["msg"].removeprefix("Value error, ")
+        if first["loc"]:  # The input of a check on the whole model would hold the token.
+            problem = (
+                f"--{first['loc'][0]}: ".replace("_", "-") + f"{problem}; got {first['input']}"
+            )
+        raise InvalidInput(problem) from None
+    logs.configure(settings.log_level)
+    if settings.backup:
+        from davf_server.store.database import backup
+
+        backup(settings.data_dir, settings.backup)
+        print(f"copied the store to {settings.backup}")
+    else:
+        from davf_server.launch import launch
+
+        launch(settings)

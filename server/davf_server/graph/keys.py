@@ -1,0 +1,96 @@
+"""Numbers distinct rows in the order in which they are first seen."""
+
+import secrets
+
+import numba
+import numpy as np
+from numpy.typing import NDArray
+
+from davf.arrays import AnyArray
+
+_Words = NDArray[np.uint64]
+_Ids = NDArray[np.int32]
+
+_SALT = np.uint64(secrets.randbits(64))  # So that nobody can choose rows that collide.
+
+
+class KeyIndex:
+    """A hash table over rows of `row_bytes` bytes, filled a whole array at a time."""
+
+    def __init__(self, row_bytes: int) -> None:
+        self._row_bytes = row_bytes
+        self._keys = np.empty((0, -(-row_bytes // 8)), np.uint64)
+        self._slots = np.full(1, -1, np.int32)
+        self._count = 0
+
+    def __len__(self) -> int:
+        return self._count
+
+    def add(self, rows: AnyArray) -> _Ids:
+        """Return each row's id, giving the next free one to a row that is new."""
+        words = self._words(rows)
+        ids = np.empty(len(words), np.int32)
+        done = 0
+        while True:
+            added, self._count = _probe(
+                words[done:], ids[done:], self._keys, self._slots, self._count, _SALT, True
+            )
+            done += added
+            if done == len(words):
+                return ids
+            self._grow()
+
+    def find(self, rows: AnyArray) -> _Ids:
+        """Return each row's id, or -1 for a row that is new."""
+        ids = np.empty(len(rows), np.int32)
+        _probe(self._words(rows), ids, self._keys, self._slots, self._count, _SALT, False)
+        return ids
+
+    def rows(self, dtype: np.dtype[np.generic]) -> AnyArray:
+        """Return a view of the rows by id. Later additions leave it as it is."""
+        return self._keys[: self._count].view(dtype)[:, : self._row_bytes // dtype.itemsize]
+
+    def _words(self, rows: AnyArray) -> _Words:
+        words = np.zeros((len(rows), self._keys.shape[1]), np.uint64)
+        words.view(rows.dtype)[:, : rows.shape[1]] = rows
+        return words
+
+    def _grow(self) -> None:
+        old, capacity = self._keys, max(16, 2 * len(self._keys))
+        keys = np.empty((capacity, old.shape[1]), np.uint64)
+        slots = np.full(2 * capacity, -1, np.int32)
+        _probe(old, np.empty(len(old), np.int32), keys, slots, 0, _SALT, True)
+        self._keys, self._slots = keys, slots
+
+
+@numba.njit(cache=True, nogil=True)
+def _probe(
+    words: _Words, ids: _Ids, keys: _Words, slots: _Ids, count: int, salt: np.uint64, insert: bool
+) -> tuple[int, int]:
+    """Fill `ids` by linear probing. Return how far it got before `keys` filled, and the count."""
+    mask, width = len(slots) - 1, words.shape[1]
+    for row in range(len(words)):
+        code = salt
+        for column in range(width):
+            code = (code ^ words[row, column]) * np.uint64(0x9E3779B97F4A7C15)
+            code ^= code >> np.uint64(32)
+        slot = np.int64((code * np.uint64(0xD6E8FEB86659FD93)) >> np.uint64(32)) & mask
+        found = slots[slot]
+        while found >= 0:
+            column = 0
+            while column < width and keys[found, column] == words[row, column]:
+                column += 1
+            if column == width:
+                break
+            slot = (slot + 1) & mask
+            found = slots[slot]
+        if found < 0 and insert:
+            if count == len(keys):
+                return row, count
+            for column in range(width):
+                keys[count, column] = words[row, column]
+            slots[slot] = count
+            found = slots[slot]
+            count += 1
+        ids[row] = found
+    return len(words), count

@@ -1,0 +1,233 @@
+"""Decides when diffusions run, and which requests share one."""
+
+import asyncio
+import time
+import uuid
+from dataclasses import dataclass, field
+from functools import partial
+
+import grpc
+import structlog
+
+from davf import limits
+from davf.errors import Cancelled, DavfError, LimitExceeded
+from davf.graph import Graph
+from davf.options import encode_options
+from davf.v1 import table_pb2 as pb
+from davf_server.jobs.pool import Pool
+from davf_server.jobs.request import Request
+from davf_server.jobs.task import Memos, Names, Outcome, Task
+from davf_server.options import Options
+from davf_server.runs.keeper import Keeper
+from davf_server.runs.run import Run, Snapshot
+
+_REMEMBERED_SERIES = 256
+_REMEMBERED_BYTES = 1 << 30
+
+log = structlog.get_logger()
+
+
+@dataclass(eq=False)
+class Job:
+    """One diffusion, from the request to its end."""
+
+    run: Run
+    message: pb.Diffusion
+    ended: asyncio.Event = field(default_factory=asyncio.Event)
+    revision: int | None = None
+    """Of the run at its snapshot. None while that is still to be taken."""
+    small_table: bytes | None = None
+    """Its table, if that can travel with the answer."""
+    work: asyncio.Task[tuple[Outcome, dict[int, int]]] | None = None
+    reason: DavfError | None = None
+    """Why it was cancelled."""
+
+    def cancel(self, reason: DavfError) -> None:
+        """Stop the work. A table that is already being stored is not held back."""
+        self.reason = reason
+        if self.work:
+            self.work.cancel()
+
+
+@dataclass(eq=False)
+class _Series:
+    """The diffusions of one run with one set of options."""
+
+    turn: asyncio.Lock = field(default_factory=asyncio.Lock)
+    newest: Job | None = None
+    active: int = 0
+    memos: Memos = field(default_factory=Memos)
+
+    @property
+    def weight(self) -> int:
+        return sum(a.nbytes for memo in vars(self.memos).values() for a in memo.values())
+
+
+class Scheduler:
+    """For each run and set of options: at most one job running, and one waiting."""
+
+    def __init__(self, keeper: Keeper, pool: Pool, max_jobs: int) -> None:
+        self.active: dict[str, Job] = {}
+        self._keeper = keeper
+        self._pool = pool
+        self._max_jobs = max_jobs
+        self._series: dict[tuple[str, str], _Series] = {}
+        self._tasks: set[asyncio.Task[None]] = set()
+
+    def start(self, run: Run, request: Request) -> Job:
+        """Return a job whose table will include all that the run has committed."""
+        key = run.id, request.series
+        series = self._series[key] = self._series.pop(key, None) or _Series()  # Now the newest.
+        if series.newest and _serves(series.newest):
+            return series.newest
+        if len(self.active) >= self._max_jobs:
+            raise LimitExceeded(
+                f"the server has {len(self.active)} diffusions running or waiting, which is its "
+                "limit; ask again when some have ended"
+            )
+        message = pb.Diffusion(
+            id=uuid.uuid4().hex,
+            series=request.series,
+            options=encode_options(request.options.changed()),
+            state=pb.DIFFUSION_STATE_WAITING,
+            created_at=time.time(),
+        )
+        job = series.newest = self.active[message.id] = Job(run, message)
+        series.active += 1
+        task = asyncio.create_task(self._see_through(job, request, series))
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+        return job
+
+    def jobs_of(self, run: Run) -> list[Job]:
+        """Return a run's jobs that have not ended, oldest first."""
+        return [job for job in self.active.values() if job.run is run]
+
+    def drop(self, run: Run, reason: DavfError) -> None:
+        """Cancel a run's jobs, and forget what they left."""
+        for job in self.jobs_of(run):
+            job.cancel(reason)
+        self._series = {key: series for key, series in self._series.items() if key[0] != run.id}
+
+    async def graph(self, run: Run, options: Options) -> Graph:
+        """Return the graph that a diffusion would see."""
+        if not run.spec.window:
+            content = (await self._keeper.submit(run.snapshot)).content
+            assert isinstance(content, Graph)
+            return content
+        async with self._pool.place():
+            snapshot = await self._keeper.submit(run.snapshot)
+            task = _task(run, Request(options, Names(), ""), snapshot, Memos())
+            graph: Graph = await self._pool.run("build_graph", task, lambda _: None)
+            return graph
+
+    async def close(self, reason: DavfError) -> None:
+        """Cancel every job, and stop the workers."""
+        for job in self.active.values():
+            job.cancel(reason)
+        await asyncio.gather(*self._tasks)
+        self._pool.close()
+
+    async def _see_through(self, job: Job, request: Request, series: _Series) -> None:
+        """Run a job and store how it ended. Only its work is ever cancelled, never this."""
+        # The keeper's thread fills in a copy, since the event loop may be sending the original.
+        ending = pb.Diffusion()
+        try:
+            job.work = asyncio.create_task(self._work(job, request, series))
+            if job.reason:
+                job.work.cancel()
+            outcome, goals = await job.work
+            ending.CopyFrom(job.message)
+            ending.state, ending.progress = pb.DIFFUSION_STATE_DONE, 1.0
+            ending.losses.extend(outcome.losses)
+            store = partial(
+                job.run.record_table, diffusion=ending, parts=outcome.parts, goals=goals
+            )
+            await self._keeper.submit(store, job.run)
+            ending.table_kept = True
+            if sum(map(len, outcome.parts)) <= limits.PART_BYTES:
+                job.small_table = b"".join(outcome.parts)
+            log.debug("diffusion done", run=job.run.name, id=ending.id, seconds=ending.duration)
+        except (Exception, asyncio.CancelledError) as error:
+            ending = await self._fail(job, error)
+        job.message, job.work = ending, None
+        del self.active[ending.id]
+        series.active -= 1
+        job.ended.set()
+        self._forget_old_series()
+
+    async def _work(
+        self, job: Job, request: Request, series: _Series
+    ) -> tuple[Outcome, dict[int, int]]:
+        loop = asyncio.get_running_loop()
+
+        def report(share: float) -> None:
+            loop.call_soon_threadsafe(setattr, message, "progress", share)
+
+        message = job.message
+        async with series.turn, self._pool.place():
+            message.state, started = pb.DIFFUSION_STATE_RUNNING, time.perf_counter()
+            try:
+                job.revision = job.run.view.revision
+                snapshot = await self._keeper.submit(job.run.snapshot)
+                job.revision = snapshot.revision
+                task = _task(job.run, request, snapshot, series.memos)
+                outcome: Outcome = await self._pool.run("diffuse", task, report)
+            finally:
+                message.duration = time.perf_counter() - started
+            series.memos = outcome.memos
+        return outcome, snapshot.goals
+
+    async def _fail(self, job: Job, error: BaseException) -> pb.Diffusion:
+        if isinstance(error, asyncio.CancelledError) and job.reason:
+            error = job.reason
+        if not isinstance(error, DavfError):
+            log.error("diffusion crashed", run=job.run.name, exc_info=error)
+            error = DavfError(f"the diffusion failed unexpectedly: {error!r}")
+        job.reason = error
+        ending = pb.Diffusion()
+        ending.CopyFrom(job.message)
+        cancelled = isinstance(error, Cancelled)
+        ending.state = pb.DIFFUSION_STATE_CANCELLED if cancelled else pb.DIFFUSION_STATE_FAILED
+        ending.error, ending.error_code = str(error), grpc.StatusCode[error.status].value[0]
+        log.info("diffusion failed", run=job.run.name, id=ending.id, cause=ending.error)
+        try:
+            await self._keeper.submit(partial(job.run.record_failure, diffusion=ending), job.run)
+        except Exception as lost:  # Those who wait for it still hear the first cause.
+            log.debug("failure not stored", run=job.run.name, cause=str(lost))
+        return ending
+
+    def _forget_old_series(self) -> None:
+        """Bound the memory that memos take. A forgotten series just starts cold."""
+        weight = 0
+        for rank, (key, series) in enumerate(reversed(list(self._series.items()))):
+            weight += series.weight
+            if (
+                not series.active
+                and rank
+                and (rank >= _REMEMBERED_SERIES or weight > _REMEMBERED_BYTES)
+            ):
+                del self._series[key]
+
+
+def _serves(job: Job) -> bool:
+    """Whether a job's table will be, or is, that of its run as it stands."""
+    view = job.run.view
+    if job.reason or (job.revision is not None and job.revision < view.revision):
+        return False
+    version = job.message.table.version
+    return not job.ended.is_set() or any(table.version == version for table in view.tables)
+
+
+def _task(run: Run, request: Request, snapshot: Snapshot, memos: Memos) -> Task:
+    return Task(
+        run=run.name,
+        run_id=run.id,
+        series=request.series,
+        spec=run.spec,
+        options=request.options,
+        names=request.names,
+        content=snapshot.content,
+        transitions=snapshot.transitions,
+        memos=memos,
+    )

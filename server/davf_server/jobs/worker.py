@@ -1,0 +1,75 @@
+"""A worker process: it stays warm and runs one piece of work at a time."""
+
+import os
+import resource
+import socket
+import sys
+import threading
+import time
+import traceback
+from collections.abc import Callable
+from contextlib import suppress
+from importlib import import_module
+from pathlib import Path
+
+from davf.errors import DavfError, LimitExceeded
+from davf_server.diffusion.problem import Report
+from davf_server.jobs import compute
+from davf_server.jobs.pipe import Pipe
+from davf_server.jobs.task import Task
+from davf_server.parent import when_orphaned
+
+_REPORT_SECONDS = 0.1
+
+
+def perform(work: str, task: Task, report: Report) -> object:
+    """Return the result of the function of `compute` that `work` names, or its `DavfError`."""
+    try:
+        return getattr(compute, work)(task, _throttled(report))
+    except DavfError as error:
+        return error
+    except Exception as error:
+        # torch reports a failed allocation as a RuntimeError.
+        if isinstance(error, MemoryError) or "allocate memory" in str(error):
+            return LimitExceeded(
+                "the diffusion ran out of memory; use a smaller graph or network, or give the "
+                "server's workers more"
+            )
+        traceback.print_exc()
+        return DavfError(f"the diffusion failed unexpectedly: {type(error).__name__}: {error}")
+
+
+def _throttled(report: Report) -> Callable[[float], None]:
+    due = time.monotonic() + _REPORT_SECONDS
+
+    def throttled(share: float) -> None:
+        nonlocal due
+        if (now := time.monotonic()) >= due:
+            due = now + _REPORT_SECONDS
+            report(float(share))
+
+    return throttled
+
+
+def main() -> None:
+    """Serve the socket that is standard input."""
+    parent, preload_torch, memory_mb = map(int, sys.argv[1:])
+    when_orphaned(parent, lambda: os._exit(0))
+    os.nice(5)  # The server's calls come first,
+    with suppress(OSError):  # and when memory runs out, the kernel should end a worker.
+        Path("/proc/self/oom_score_adj").write_text("1000")
+    if memory_mb:
+        resource.setrlimit(resource.RLIMIT_DATA, (memory_mb << 20, memory_mb << 20))
+    compute.warm()
+    if preload_torch:
+        module = "davf_server.diffusion.gcn.solve"
+        threading.Thread(target=import_module, args=(module,), daemon=True).start()
+    pipe = Pipe(socket.socket(fileno=sys.stdin.fileno()))
+    with suppress(EOFError, ConnectionError):
+        while True:
+            pipe.send(perform(*pipe.receive(), pipe.send))
+    os._exit(0)  # Unloading torch takes a second, and there is nothing to save.
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,104 @@
+"""What every call passes through: the token on the way in, and errors on the way out."""
+
+import hmac
+from collections.abc import AsyncIterator, Awaitable, Callable
+from typing import Any, NoReturn
+
+import grpc
+import structlog
+
+from davf.errors import DavfError, InvalidInput, LimitExceeded, Unauthenticated
+
+_OPEN_SERVICE = "/grpc.health.v1.Health/"
+_MAX_MESSAGE = 2000  # It travels in a header, which clients limit to a few kilobytes.
+_Context = grpc.aio.ServicerContext[Any, Any]
+
+log = structlog.get_logger()
+
+
+class Guard(grpc.aio.ServerInterceptor):
+    """Requires the bearer token, if there is one, and turns errors into status codes."""
+
+    def __init__(self, token: str | None) -> None:
+        self._expected = f"Bearer {token}".encode() if token else None
+        self._handlers: dict[str, Any] = {}
+
+    async def intercept_service(
+        self,
+        continuation: Callable[[grpc.HandlerCallDetails], Awaitable[Any]],
+        handler_call_details: grpc.HandlerCallDetails,
+    ) -> Any:
+        """Return the handler for a call."""
+        method = handler_call_details.method
+        if method.startswith(_OPEN_SERVICE):
+            return await continuation(handler_call_details)
+        if not self._admits(handler_call_details):
+            return grpc.stream_stream_rpc_method_handler(_turn_away)
+        if method not in self._handlers:
+            handler = await continuation(handler_call_details)
+            if handler is None or not method.startswith("/davf."):
+                return handler
+            self._handlers[method] = _translating(handler, method.rpartition("/")[2])
+        return self._handlers[method]
+
+    def _admits(self, details: grpc.HandlerCallDetails) -> bool:
+        if self._expected is None:
+            return True
+        offered = dict(details.invocation_metadata or ()).get("authorization", "")
+        return hmac.compare_digest(str(offered).encode(errors="replace"), self._expected)
+
+
+async def _turn_away(_: object, context: _Context) -> NoReturn:
+    error = Unauthenticated(
+        "this server needs its bearer token: pass token=, or set DAVF_TOKEN or DAVF_TOKEN_FILE"
+    )
+    await context.abort(grpc.StatusCode[error.status], str(error))
+
+
+def _translating(handler: Any, method: str) -> Any:
+    """Wrap a handler. It also parses requests, since gRPC calls a malformed one UNKNOWN."""
+    behaviour = handler.unary_unary or handler.unary_stream or handler.stream_stream
+
+    def parse(data: bytes) -> Any:
+        try:
+            return handler.request_deserializer(data)
+        except Exception:
+            raise InvalidInput(f"the request is not a well-formed {method}Request") from None
+
+    async def parse_each(stream: AsyncIterator[bytes]) -> AsyncIterator[Any]:
+        async for data in stream:
+            yield parse(data)
+
+    async def answer(data: bytes, context: _Context) -> Any:
+        request = None
+        try:
+            request = parse(data)
+            return await behaviour(request, context)
+        except Exception as error:
+            await _abort(context, error, method, request)
+
+    async def answer_many(data: Any, context: _Context) -> AsyncIterator[Any]:
+        request = None
+        try:
+            request = parse_each(data) if handler.request_streaming else parse(data)
+            async for response in behaviour(request, context):
+                yield response
+        except Exception as error:
+            await _abort(context, error, method, request)
+
+    if handler.unary_unary:
+        return handler._replace(unary_unary=answer, request_deserializer=None)
+    kind = "stream_stream" if handler.request_streaming else "unary_stream"
+    return handler._replace(**{kind: answer_many}, request_deserializer=None)
+
+
+async def _abort(context: _Context, error: Exception, method: str, request: Any) -> NoReturn:
+    run = getattr(getattr(request, "run", request), "name", "")[:128]
+    if isinstance(error, MemoryError):
+        error = LimitExceeded("the server is out of memory; nothing was changed")
+    if not isinstance(error, DavfError):
+        log.error("call crashed", method=method, run=run, exc_info=error)
+        error = DavfError(f"the server failed unexpectedly: {error!r}")
+    message = str(error).encode()[:_MAX_MESSAGE].decode(errors="ignore")
+    log.debug("call refused", method=method, run=run, status=error.status, cause=message)
+    await context.abort(grpc.StatusCode[error.status], message)

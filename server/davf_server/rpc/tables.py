@@ -1,0 +1,112 @@
+"""The calls on tables."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from functools import partial
+
+from davf.arrays import AnyArray, pack, unpack
+from davf.errors import LimitExceeded, NotFound
+from davf.table import Table
+from davf.v1 import service_pb2 as pb
+from davf.v1 import table_pb2
+from davf_server.runs.registry import Registry
+from davf_server.runs.run import Run
+from davf_server.store.retention import KeptTable
+from davf_server.store.store import Store
+
+MAX_EVALUATED_NUMBERS = 500_000
+"""So that an answer fits gRPC's default limit."""
+_DECODED_TABLES = 8
+_PARTS_AT_ONCE = 4
+
+
+class TableCalls:
+    """Fetching and evaluating tables."""
+
+    def __init__(self, registry: Registry) -> None:
+        self._registry = registry
+        self._decoded: dict[tuple[str, int], Table] = {}
+
+    async def GetTable(
+        self, request: pb.GetTableRequest, _: object
+    ) -> AsyncIterator[pb.GetTableResponse]:
+        run = self._registry.find(request.run)
+        table = _choose(run, request.table)
+        if table.version == request.known_version:
+            yield pb.GetTableResponse(not_modified=True)
+            return
+        async for part in self._parts(run, table):
+            response = pb.GetTableResponse()
+            response.part.ParseFromString(part)
+            if request.as_numbers:
+                for rows in response.part.rows:
+                    for _, column in rows.ListFields():
+                        column.CopyFrom(pack(unpack(column), as_numbers=True))
+            yield response
+
+    async def EvaluateTable(
+        self, request: pb.EvaluateTableRequest, _: object
+    ) -> pb.EvaluateTableResponse:
+        run = self._registry.find(request.run)
+        rows = run.spec.observations.from_wire(request.observations, bounded=False)
+        table = await self._decode(run, _choose(run, request.table))
+        actions = 0 if table.node_action_values is None else table.node_action_values.shape[1]
+        if len(rows) > (most := MAX_EVALUATED_NUMBERS // (3 + actions)):
+            raise LimitExceeded(
+                f"one call evaluates at most {most} observations of this table; got {len(rows)}. "
+                "Split them, or fetch the table"
+            )
+        return await asyncio.to_thread(_evaluate, table, rows)
+
+    async def _parts(self, run: Run, table: KeptTable) -> AsyncIterator[bytes]:
+        """Read a few parts at a time, so that a slow client holds neither memory nor the store."""
+        first = size = 0
+        while size < table.size:
+            query = partial(
+                Store.table_parts,
+                run=run.key,
+                version=table.version,
+                first=first,
+                limit=_PARTS_AT_ONCE,
+            )
+            if not (parts := await self._registry.read(query)):
+                raise NotFound(f"table {table.version} was removed while it was being read")
+            first, size = first + len(parts), size + sum(map(len, parts))
+            for part in parts:
+                yield part
+
+    async def _decode(self, run: Run, kept: KeptTable) -> Table:
+        key = run.id, kept.version
+        table = self._decoded.pop(key, None)
+        if table is None:
+            message = table_pb2.Table()
+            async for part in self._parts(run, kept):
+                message.MergeFromString(part)
+            layouts = run.spec.observations, run.spec.actions
+            table = await asyncio.to_thread(Table.from_proto, message, layouts)
+        self._decoded[key] = table
+        if len(self._decoded) > _DECODED_TABLES:
+            del self._decoded[next(iter(self._decoded))]
+        return table
+
+
+def _choose(run: Run, ref: pb.TableRef) -> KeptTable:
+    tables = run.view.tables
+    for table in reversed(tables):
+        if ref.version in (0, table.version) and ref.series in ("", table.series):
+            return table
+    if not tables:
+        raise NotFound(f"run {run.name!r} has no table yet; diffuse first")
+    wanted = f"table {ref.version}" if ref.version else "table of that series"
+    raise NotFound(f"run {run.name!r} keeps no {wanted}; its latest is {tables[-1].version}")
+
+
+def _evaluate(table: Table, rows: AnyArray) -> pb.EvaluateTableResponse:
+    values, potentials, known, action_values = table.evaluate(rows)
+    return pb.EvaluateTableResponse(
+        version=table.version,
+        values=values.tolist(),
+        potentials=potentials.tolist(),
+        known=known.tolist(),
+        action_values=() if action_values is None else action_values.ravel().tolist(),
+    )

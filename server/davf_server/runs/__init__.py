@@ -1,0 +1,1 @@
+"""Runs: what each has been told, and the one thread that changes them."""

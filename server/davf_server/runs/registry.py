@@ -1,0 +1,118 @@
+"""The server's runs, as the event loop sees them."""
+
+import asyncio
+import reprlib
+import sqlite3
+import time
+import uuid
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import TypeVar
+
+import structlog
+
+from davf.errors import AlreadyExists, DamagedData, LimitExceeded, NotFound
+from davf.v1 import run_pb2, service_pb2
+from davf_server.runs.keeper import Keeper
+from davf_server.runs.run import Run
+from davf_server.runs.spec import Spec, check_name
+from davf_server.settings import Settings
+from davf_server.store import database
+from davf_server.store.store import Store
+
+_Result = TypeVar("_Result")
+
+log = structlog.get_logger()
+
+
+class Registry:
+    """Loads every run of a data folder, and keeps slow work off the event loop."""
+
+    def __init__(self, data_dir: Path, settings: Settings) -> None:
+        self._settings = settings
+        path = data_dir / database.FILE_NAME
+        if not path.exists():
+            database.create(path)
+        self.runs = self._load(path)
+        self.keeper = Keeper(Store(database.open_writer(path)))
+        self._reader = Store(database.open_reader(path))
+        self._reading = ThreadPoolExecutor(1, "reader")
+        self._naming = asyncio.Lock()
+
+    def find(self, ref: service_pb2.RunRef) -> Run:
+        """Return the run that a request names."""
+        run = self.runs.get(ref.name)
+        if run is None and not ref.id:
+            raise NotFound(f"there is no run {reprlib.repr(ref.name)}; create it first")
+        if run is None or ref.id not in ("", run.id):
+            fate = "deleted and its name used again" if run else "deleted, or is on another server"
+            raise NotFound(f"run {reprlib.repr(ref.name)} was {fate}")
+        return run
+
+    async def create(self, request: service_pb2.CreateRunRequest) -> Run:
+        """Create a run, or with `exist_ok` return one that matches."""
+        check_name(request.name)
+        spec = Spec.from_proto(request.settings)
+        # Shielded, since a caller that hangs up must not leave a run in the store alone.
+        return await asyncio.shield(self._create(request.name, spec, request.exist_ok))
+
+    async def delete(self, run: Run) -> None:
+        """Delete a run and all that it stored."""
+        await asyncio.shield(self._delete(run))
+
+    async def read(self, query: Callable[[Store], _Result]) -> _Result:
+        """Run a query on what has been committed."""
+        loop = asyncio.get_running_loop()
+        try:
+            return await loop.run_in_executor(self._reading, query, self._reader)
+        except sqlite3.Error as error:
+            raise DamagedData(f"the server cannot read its store ({error})") from None
+
+    def close(self) -> None:
+        """Finish all that is queued."""
+        self._reading.shutdown()
+        self._reader.db.close()
+        self.keeper.close()
+
+    def _load(self, path: Path) -> dict[str, Run]:
+        runs = {}
+        with database.inspect(path) as db:
+            store = Store(db)
+            try:
+                for key, message in store.runs():
+                    run = Run(key, message, Spec.from_proto(message.settings), self._settings)
+                    run.load(store)
+                    runs[run.name] = run
+            except MemoryError:
+                raise LimitExceeded(f"the runs in {path} do not fit in memory") from None
+            except Exception as error:  # Damaged bytes can trip any of the decoders.
+                raise database.damaged(path, error) from None
+        return runs
+
+    async def _create(self, name: str, spec: Spec, exist_ok: bool) -> Run:
+        async with self._naming:
+            if run := self.runs.get(name):
+                if not exist_ok:
+                    raise AlreadyExists(
+                        f"run {name!r} exists; join it with exist_ok, or choose another name"
+                    )
+                run.spec.check_matches(name, spec)
+                return run
+            if len(self.runs) >= self._settings.max_runs:
+                raise LimitExceeded(
+                    f"the server holds {len(self.runs)} runs, which is its limit; delete some"
+                )
+            message = run_pb2.Run(
+                name=name, id=uuid.uuid4().hex, settings=spec.to_proto(), created_at=time.time()
+            )
+            key = await self.keeper.submit(lambda store: store.insert_run(message))
+            run = self.runs[name] = Run(key, message, spec, self._settings)
+        log.info("run created", run=name, nodes=spec.nodes)
+        return run
+
+    async def _delete(self, run: Run) -> None:
+        async with self._naming:
+            await self.keeper.submit(run.delete, run)
+            del self.runs[run.name]
+        log.info("run deleted", run=run.name)

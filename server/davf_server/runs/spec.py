@@ -1,0 +1,99 @@
+"""What is fixed about a run, checked and with its defaults filled in."""
+
+import reprlib
+from dataclasses import dataclass
+
+from davf.errors import AlreadyExists, InvalidInput, LimitExceeded
+from davf.layout import Layout
+from davf.v1 import run_pb2 as pb
+
+MAX_NAME = 128
+DEFAULT_GAMMA = 0.99
+DEFAULT_WINDOW = 50_000
+MIN_WINDOW = 16
+MAX_WINDOW_BYTES = 256 << 20
+
+_NODE_KINDS = {
+    pb.NODE_KIND_EXACT: "exact",
+    pb.NODE_KIND_LANDMARKS: "landmarks",
+    pb.NODE_KIND_RADIUS: "radius",
+}
+
+
+def check_name(name: str) -> None:
+    """Refuse a name that could not be shown, or be one segment of a URL."""
+    if not (0 < len(name) <= MAX_NAME and name.isprintable()) or "/" in name or name in (".", ".."):
+        raise InvalidInput(
+            f"a run's name is 1 to {MAX_NAME} printable characters without '/', and is neither "
+            f"'.' nor '..'; got {reprlib.repr(name)}"
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Spec:
+    """A run's settings."""
+
+    observations: Layout
+    actions: Layout
+    gamma: float
+    nodes: str
+    reset_every: int
+    window: int
+    """0 for exact nodes."""
+
+    @classmethod
+    def from_proto(cls, settings: pb.RunSettings) -> "Spec":
+        """Check a request's settings."""
+        observations = Layout(settings.observation_space)
+        gamma = settings.gamma if settings.HasField("gamma") else DEFAULT_GAMMA
+        if not 0 < gamma < 1:
+            raise InvalidInput(f"gamma must be above 0 and below 1, such as 0.99; got {gamma}")
+        kind = settings.nodes or (
+            pb.NODE_KIND_EXACT if observations.whole else pb.NODE_KIND_LANDMARKS
+        )
+        if kind not in _NODE_KINDS:
+            raise InvalidInput(f"nodes must be exact, landmarks or radius; got {kind}")
+        if kind == pb.NODE_KIND_EXACT and settings.window:
+            raise InvalidInput("window applies to landmarks and radius nodes, not to exact ones")
+        return cls(
+            observations=observations,
+            actions=Layout(settings.action_space, "action"),
+            gamma=gamma,
+            nodes=_NODE_KINDS[kind],
+            reset_every=settings.reset_every,
+            window=0 if kind == pb.NODE_KIND_EXACT else _window(settings.window, observations),
+        )
+
+    def to_proto(self) -> pb.RunSettings:
+        """Undo `from_proto`."""
+        return pb.RunSettings(
+            observation_space=self.observations.message,
+            action_space=self.actions.message,
+            gamma=self.gamma,
+            nodes=f"NODE_KIND_{self.nodes.upper()}",
+            reset_every=self.reset_every,
+            window=self.window,
+        )
+
+    def check_matches(self, name: str, asked: "Spec") -> None:
+        """Raise unless the run `name`, which has these settings, can serve as one with `asked`."""
+        for field, held in vars(self).items():
+            wanted = getattr(asked, field)
+            if isinstance(held, Layout):
+                if held.matches(wanted):
+                    continue
+                held, wanted = held.space, wanted.space
+            elif held == wanted:
+                continue
+            raise AlreadyExists(
+                f"run {name!r} exists with {field} {held}, not {wanted}; choose another name"
+            )
+
+
+def _window(asked: int, observations: Layout) -> int:
+    most = MAX_WINDOW_BYTES // (observations.low.nbytes + 16)
+    if asked > most:
+        raise LimitExceeded(f"a window of these observations holds {most} at most; got {asked}")
+    if 0 < asked < MIN_WINDOW:
+        raise InvalidInput(f"window must be at least {MIN_WINDOW} transitions; got {asked}")
+    return asked or min(DEFAULT_WINDOW, most)

@@ -1,0 +1,121 @@
+"""The SQLite file: creating it, refusing a bad one, and copying it."""
+
+import os
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from importlib.resources import files
+from pathlib import Path
+
+from davf.errors import AlreadyExists, DamagedData, DavfError, LimitExceeded, NotFound, Unavailable
+
+FORMAT = 1
+FILE_NAME = "davf.sqlite"
+_APPLICATION_ID = int.from_bytes(b"davf")
+
+
+def create(path: Path) -> None:
+    """Make an empty store. It appears whole, so a file that is cut short is always damage."""
+    with _drafted(path) as db:
+        db.executescript(f"""
+            PRAGMA page_size = 8192;
+            PRAGMA auto_vacuum = INCREMENTAL;
+            PRAGMA application_id = {_APPLICATION_ID};
+            PRAGMA user_version = {FORMAT};
+            BEGIN;
+            {(files("davf_server.store") / "schema.sql").read_text()}
+            COMMIT;
+        """)
+
+
+@contextmanager
+def inspect(path: Path) -> Iterator[sqlite3.Connection]:
+    """Check a store that nobody is serving, and read it without changing a byte."""
+    # Without a write-ahead log to recover, `immutable` keeps SQLite from creating one.
+    mode = "mode=ro" if Path(f"{path}-wal").exists() else "immutable=1"
+    try:
+        with closing(_connect(path, mode)) as db:
+            _check_format(db, path)
+            if (verdict := db.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
+                raise sqlite3.DatabaseError(verdict)
+            yield db
+    except sqlite3.Error as error:
+        raise damaged(path, error) from None
+
+
+def open_writer(path: Path) -> sqlite3.Connection:
+    """Connect for writing. Each commit is synced to the disk before it returns."""
+    db = _connect(path, "mode=rw")
+    db.executescript("""
+        PRAGMA journal_mode = WAL;
+        PRAGMA synchronous = FULL;
+        PRAGMA secure_delete = OFF;
+        PRAGMA journal_size_limit = 33554432;
+    """)
+    return db
+
+
+def open_reader(path: Path) -> sqlite3.Connection:
+    """Connect for reading what has been committed."""
+    return _connect(path, "mode=ro")
+
+
+def backup(data_dir: Path, target: Path) -> None:
+    """Write a consistent copy of a store, whether or not a server is using it."""
+    path = data_dir / FILE_NAME
+    if not path.exists():
+        raise NotFound(f"there is no store at {path}; name the server's folder with --data-dir")
+    if target.exists():
+        raise AlreadyExists(f"{target} exists; give the backup a new name")
+    try:
+        with closing(open_reader(path)) as source, _drafted(target) as copy:
+            _check_format(source, path)
+            source.backup(copy)
+    except sqlite3.Error as error:
+        raise Unavailable(f"cannot copy {path} to {target}: {error}") from None
+
+
+def damaged(path: Path, cause: object) -> DamagedData:
+    """Return the error for a store that cannot be read."""
+    return DamagedData(
+        f"the store {path} is damaged ({cause}) and was left untouched; restore a backup, "
+        "or choose another --data-dir"
+    )
+
+
+def write_failure(error: sqlite3.Error) -> DavfError:
+    """Return the error for a transaction that could not be committed."""
+    if getattr(error, "sqlite_errorcode", 0) & 0xFF in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR):
+        return LimitExceeded(
+            f"the server's disk is full or failing ({error}), so nothing of this was stored; "
+            "free some space and try again"
+        )
+    return DamagedData(f"the server cannot write to its store ({error}); nothing was changed")
+
+
+def _check_format(db: sqlite3.Connection, path: Path) -> None:
+    if db.execute("PRAGMA application_id").fetchone()[0] != _APPLICATION_ID:
+        raise damaged(path, "it is empty, or not a davf store")
+    if (found := db.execute("PRAGMA user_version").fetchone()[0]) != FORMAT:
+        raise DamagedData(
+            f"the store {path} has format {found}, but this davf reads format {FORMAT}; it was "
+            "left untouched. Upgrade to a newer davf"
+        )
+
+
+def _connect(path: Path, mode: str) -> sqlite3.Connection:
+    uri = f"{path.absolute().as_uri()}?{mode}"
+    return sqlite3.connect(uri, uri=True, isolation_level=None, check_same_thread=False)
+
+
+@contextmanager
+def _drafted(path: Path) -> Iterator[sqlite3.Connection]:
+    """Fill a database under another name, and give it its own only once it is complete."""
+    draft = Path(f"{path}.draft")
+    draft.unlink(missing_ok=True)
+    try:
+        with closing(_connect(draft, "mode=rwc")) as db:
+            yield db
+        os.replace(draft, path)
+    finally:
+        draft.unlink(missing_ok=True)

@@ -1,0 +1,162 @@
+"""Every query on the store. Transactions are the caller's business."""
+
+import sqlite3
+import zlib
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+from davf.errors import DamagedData
+from davf.v1 import run_pb2, table_pb2
+from davf_server.store.retention import KeptTable
+
+_CHECKPOINT_PART_BYTES = 16 << 20
+_RUN_TABLES = ("log", "checkpoints", "episodes", "diffusions", "table_parts")
+_EPISODE_FIELDS = "number epoch steps total_reward ending transitions writer nodes edges ended_at"
+
+
+class Store:
+    """The queries, over one connection. `run` is always a run's key."""
+
+    def __init__(self, db: sqlite3.Connection) -> None:
+        self.db = db
+
+    # Runs
+
+    def runs(self) -> list[tuple[int, run_pb2.Run]]:
+        rows = self.db.execute("SELECT key, message FROM runs")
+        return [(key, run_pb2.Run.FromString(message)) for key, message in rows]
+
+    def insert_run(self, message: run_pb2.Run) -> int:
+        query = "INSERT INTO runs (name, message) VALUES (?, ?)"
+        return self.db.execute(query, (message.name, message.SerializeToString())).lastrowid or 0
+
+    def delete_run(self, run: int) -> None:
+        self.db.execute("DELETE FROM runs WHERE key = ?", (run,))
+        for table in _RUN_TABLES:
+            self.db.execute(f"DELETE FROM {table} WHERE run = ?", (run,))
+        # Each step of the vacuum gives one page back to the file system.
+        [(free,)] = self.db.execute("PRAGMA freelist_count")
+        for _ in range(free):
+            self.db.execute("PRAGMA incremental_vacuum(1)")
+
+    # The log and the checkpoint that it follows
+
+    def append_log(self, run: int, kind: str, written_at: float, data: bytes) -> None:
+        self.db.execute(
+            "INSERT INTO log (run, kind, written_at, checksum, data) VALUES (?, ?, ?, ?, ?)",
+            (run, kind, written_at, zlib.crc32(data), data),
+        )
+
+    def log(self, run: int) -> Iterator[tuple[str, float, bytes]]:
+        query = "SELECT kind, written_at, checksum, data FROM log WHERE run = ? ORDER BY position"
+        for kind, written_at, checksum, data in self.db.execute(query, (run,)):
+            yield kind, written_at, _verified(data, checksum, "an entry of the log")
+
+    def replace_checkpoint(self, run: int, data: memoryview) -> None:
+        """Store a checkpoint in place of the last one and of the log."""
+        self.db.execute("DELETE FROM log WHERE run = ?", (run,))
+        self.db.execute("DELETE FROM checkpoints WHERE run = ?", (run,))
+        for part, start in enumerate(range(0, len(data), _CHECKPOINT_PART_BYTES)):
+            piece = data[start : start + _CHECKPOINT_PART_BYTES]
+            self.db.execute("INSERT INTO checkpoints VALUES (?, ?, ?)", (run, part, piece))
+
+    def checkpoint(self, run: int) -> bytes:
+        rows = self.db.execute("SELECT data FROM checkpoints WHERE run = ? ORDER BY part", (run,))
+        return b"".join(data for (data,) in rows)
+
+    # Episodes
+
+    def insert_episodes(self, run: int, episodes: Iterable[tuple[Any, ...]]) -> None:
+        query = "INSERT INTO episodes VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
+        self.db.executemany(query, ((run, *episode) for episode in episodes))
+
+    def thin_episodes(self, run: int, through: int, stride: int) -> None:
+        """Of the episodes up to number `through`, keep one in `stride`."""
+        query = "DELETE FROM episodes WHERE run = ? AND number <= ? AND (number - 1) % ? != 0"
+        self.db.execute(query, (run, through, stride))
+
+    def episodes(
+        self, run: int, after: int, limit: int, stride: int = 1, last: int = 0
+    ) -> list[run_pb2.Episode]:
+        """Return one in `stride` of the episodes numbered above `after`, and number `last`."""
+        fields = _EPISODE_FIELDS.split()
+        rows = self.db.execute(
+            f"SELECT {', '.join(fields)} FROM episodes WHERE run = ? AND number > ? "
+            "AND ((number - 1) % ? = 0 OR number = ?) ORDER BY number LIMIT ?",
+            (run, after, stride, last, limit),
+        )
+        return [run_pb2.Episode(**dict(zip(fields, row, strict=True))) for row in rows]
+
+    # Diffusions and their tables
+
+    def insert_diffusion(
+        self, run: int, number: int, message: table_pb2.Diffusion, parts: Sequence[bytes]
+    ) -> None:
+        version, size = message.table.version or None, sum(map(len, parts))
+        self.db.execute(
+            "INSERT INTO diffusions VALUES (?, ?, ?, ?, ?, ?, ?)",
+            (run, number, message.id, version, message.series, size, message.SerializeToString()),
+        )
+        self.db.executemany(
+            "INSERT INTO table_parts VALUES (?, ?, ?, ?, ?)",
+            ((run, version, part, zlib.crc32(data), data) for part, data in enumerate(parts)),
+        )
+
+    def delete_diffusions(self, run: int, through: int) -> None:
+        """Forget those numbered up to `through`, unless their table is kept."""
+        query = "DELETE FROM diffusions WHERE run = ? AND number <= ? AND version IS NULL"
+        self.db.execute(query, (run, through))
+
+    def last_diffusion_number(self, run: int) -> int:
+        query = "SELECT max(number) FROM diffusions WHERE run = ?"
+        return self.db.execute(query, (run,)).fetchone()[0] or 0
+
+    def diffusions(
+        self, run: int, before: int, limit: int, kept_only: bool = False
+    ) -> list[tuple[int, table_pb2.Diffusion]]:
+        """Return those numbered below `before`, newest first, each with its number."""
+        rows = self.db.execute(
+            "SELECT number, version, message FROM diffusions WHERE run = ? AND number < ? "
+            "AND (version IS NOT NULL OR NOT ?) ORDER BY number DESC LIMIT ?",
+            (run, before, kept_only, limit),
+        )
+        return [(number, _diffusion(version, message)) for number, version, message in rows]
+
+    def diffusion(self, run: int, id: str) -> table_pb2.Diffusion | None:
+        query = "SELECT version, message FROM diffusions WHERE run = ? AND id = ?"
+        row = self.db.execute(query, (run, id)).fetchone()
+        return _diffusion(*row) if row else None
+
+    def kept_tables(self, run: int) -> list[KeptTable]:
+        rows = self.db.execute(
+            "SELECT version, series, table_bytes, number FROM diffusions "
+            "WHERE run = ? AND version IS NOT NULL ORDER BY number",
+            (run,),
+        )
+        return [KeptTable(*row) for row in rows]
+
+    def delete_table(self, run: int, table: KeptTable) -> None:
+        query = "UPDATE diffusions SET version = NULL WHERE run = ? AND number = ?"
+        self.db.execute(query, (run, table.diffusion))
+        query = "DELETE FROM table_parts WHERE run = ? AND version = ?"
+        self.db.execute(query, (run, table.version))
+
+    def table_parts(self, run: int, version: int, first: int, limit: int) -> list[bytes]:
+        rows = self.db.execute(
+            "SELECT checksum, data FROM table_parts WHERE run = ? AND version = ? AND part >= ? "
+            "ORDER BY part LIMIT ?",
+            (run, version, first, limit),
+        )
+        return [_verified(data, checksum, f"table {version}") for checksum, data in rows]
+
+
+def _diffusion(version: int | None, data: bytes) -> table_pb2.Diffusion:
+    message = table_pb2.Diffusion.FromString(data)
+    message.table_kept = version is not None
+    return message
+
+
+def _verified(data: bytes, checksum: int, what: str) -> bytes:
+    if zlib.crc32(data) != checksum:
+        raise DamagedData(f"{what} in the store does not match its checksum")
+    return data

@@ -1,0 +1,43 @@
+import os
+import uuid
+
+import pytest
+
+import davf
+from tests.support import Server
+
+# A developer's own server is never what a test should reach.
+for variable in [name for name in os.environ if name.startswith("DAVF_")]:
+    del os.environ[variable]
+
+
+@pytest.fixture(scope="session")
+def server(tmp_path_factory):
+    server = Server(tmp_path_factory.mktemp("data"))
+    yield server
+    server.stop()
+
+
+@pytest.fixture(scope="session")
+def client(server):
+    with davf.connect(server.address, timeout=120) as client:
+        yield client
+
+
+@pytest.fixture
+def name():
+    return f"run-{uuid.uuid4().hex[:12]}"
+
+
+@pytest.fixture
+def start_server(tmp_path_factory):
+    """Start servers of the test's own. Pass `--http-port=0` for one with its sidecar."""
+    started = []
+
+    def start(*flags, data_dir=None):
+        started.append(Server(data_dir or tmp_path_factory.mktemp("data"), *flags))
+        return started[-1]
+
+    yield start
+    for server in started:
+        server.stop()
