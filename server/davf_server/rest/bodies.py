@@ -1,0 +1,123 @@
+"""What the routes answer. The client's records serve wherever they say enough."""
+
+from dataclasses import replace
+from typing import Any, Literal, TypeVar
+
+from pydantic import BaseModel, Field
+
+import davf
+from davf.records import Diffusion, Episode, Status, TableInfo
+from davf_server.rest.queries import LARGEST_NUMBER
+
+_WithOptions = TypeVar("_WithOptions", Diffusion, TableInfo)
+
+
+def exact(value: Any) -> Any:
+    """Return `value` with the integers that JavaScript would round written as strings."""
+    if isinstance(value, dict):
+        return {key: exact(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [exact(item) for item in value]
+    return str(value) if isinstance(value, int) and abs(value) >= LARGEST_NUMBER else value
+
+
+def with_exact_options(record: _WithOptions) -> _WithOptions:
+    """Apply `exact` to a record's options, among which a seed may be large."""
+    if isinstance(record, Diffusion) and record.table:
+        record = replace(record, table=with_exact_options(record.table))
+    return replace(record, options=exact(record.options))
+
+
+class Health(BaseModel):
+    status: Literal["ok"] = "ok"
+
+
+class Run(BaseModel):
+    """One stream of experience, with its settings and its status."""
+
+    name: str
+    id: str = Field(description="Differs between two runs that had the same name.")
+    observation_space: str = Field(description="As Gymnasium prints it.")
+    action_space: str
+    gamma: float
+    nodes: str = Field(description="`exact`, `landmarks` or `radius`.")
+    reset_every: int
+    window: int
+    created_at: float = Field(description="Seconds since 1970, as are all times.")
+    status: Status
+
+    @classmethod
+    def of(cls, run: davf.Run) -> "Run":
+        """Describe the client's handle."""
+        return cls(
+            name=run.name,
+            id=run.id,
+            observation_space=str(run.observation_space),
+            action_space=str(run.action_space),
+            gamma=run.gamma,
+            nodes=run.nodes,
+            reset_every=run.reset_every,
+            window=run.window,
+            created_at=run.created_at,
+            status=run.last_status,
+        )
+
+
+class Page(BaseModel):
+    next_page_token: str = Field(description="Empty on the last page.")
+
+
+class Runs(Page):
+    runs: list[Run]
+
+
+class Episodes(Page):
+    episodes: list[Episode]
+
+
+class Diffusions(Page):
+    diffusions: list[Diffusion]
+
+
+class Values(Page):
+    """Some of a table's nodes, as columns of equal length."""
+
+    table: TableInfo
+    default_value: float = Field(description="Of a state that is not known.")
+    default_potential: float
+    nodes: list[list[int | float | str]] = Field(
+        description="Each node's observation, flattened. Integers from 2^53 on are strings."
+    )
+    values: list[float]
+    potentials: list[float]
+    action_values: list[list[float]] | None = Field(description="Null if the method gives none.")
+    sources: list[bool]
+    sinks: list[bool]
+
+
+class Axis(BaseModel):
+    """Cell `i` begins at `low + i * step`."""
+
+    label: str
+    dimension: int
+    low: int | float | str
+    step: int | float | str
+    cells: int
+    whole: bool = Field(description="Whether the dimension holds whole numbers.")
+
+
+class HeatMap(BaseModel):
+    """A table seen along two dimensions. Cell (x, y) has the index `y * x.cells + x`."""
+
+    table: TableInfo
+    dimensions: int = Field(description="How many there are to choose from.")
+    x: Axis
+    y: Axis
+    grid: bool = Field(description="Whether to draw square cells, with the first row on top.")
+    field: Literal["value", "potential"]
+    scale: Literal["linear", "log"]
+    low: float = Field(description="The value of the lowest colour.")
+    high: float
+    cells: list[float | None] = Field(description="Null where nothing was visited.")
+    sources: list[int] = Field(description="The cells that hold a start.")
+    sinks: list[int] = Field(description="The cells from which a goal was reached.")

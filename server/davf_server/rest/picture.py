@@ -1,0 +1,71 @@
+"""Draws a heat map as a PNG. Importing this loads matplotlib, which is slow."""
+
+import io
+import threading
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.colors import LogNorm, Normalize
+from matplotlib.figure import Figure
+from matplotlib.patches import Patch
+from matplotlib.ticker import FuncFormatter, MaxNLocator
+
+from davf_server.rest.bodies import Axis, HeatMap
+
+_UNVISITED = "#d5d9e0"
+_drawing = threading.Lock()  # matplotlib shares its fonts and its formula parser among figures.
+
+
+def draw(heat: HeatMap) -> bytes:
+    """Return the picture, with its colour bar, starts and goals."""
+    with _drawing:
+        file = io.BytesIO()
+        _figure(heat).savefig(file, format="png", dpi=120, pil_kwargs={"compress_level": 3})
+        return file.getvalue()
+
+
+def _figure(heat: HeatMap) -> Figure:
+    figure = Figure(figsize=(7, 6))
+    axes = figure.add_axes((0.13, 0.17, 0.68, 0.75))
+    cells = np.array(heat.cells, float).reshape(heat.y.cells, heat.x.cells)
+    image = axes.imshow(
+        cells.clip(heat.low, heat.high),
+        cmap=colormaps["viridis"].with_extremes(bad=_UNVISITED),
+        norm=(LogNorm if heat.scale == "log" else Normalize)(heat.low, heat.high),
+        origin="upper" if heat.grid else "lower",
+        aspect="equal" if heat.grid else "auto",
+        interpolation="nearest",
+    )
+    units = heat.table.units if heat.field == "value" else heat.field
+    figure.colorbar(image, figure.add_axes((0.83, 0.17, 0.03, 0.75)), label=units)
+    keys = [
+        axes.scatter(
+            *np.divmod(np.array(places, int), heat.x.cells)[::-1],
+            s=size,
+            c=colour,
+            marker=marker,
+            edgecolors="black",
+            linewidths=0.7,
+            label=label,
+        )
+        for places, label, marker, colour, size in (
+            (heat.sources, "start", "o", "white", 45),
+            (heat.sinks, "goal", "D", "#ff4d6d", 40),
+        )
+    ]
+    unvisited = Patch(color=_UNVISITED, label="unvisited")
+    figure.legend(handles=[*keys, unvisited], loc="lower center", ncols=3, frameon=False)
+    for drawn, axis in ((axes.xaxis, heat.x), (axes.yaxis, heat.y)):
+        drawn.set_label_text(axis.label)
+        drawn.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
+        drawn.set_major_formatter(_labels(axis))
+    table = heat.table
+    title = f"{table.run}: table {table.version}, {table.method}, {table.signal}"
+    axes.set_title(title, parse_math=False)  # A run's name is text, dollar signs and all.
+    return figure
+
+
+def _labels(axis: Axis) -> FuncFormatter:
+    if axis.whole:
+        return FuncFormatter(lambda cell, _: str(int(axis.low) + int(cell) * int(axis.step)))
+    return FuncFormatter(lambda cell, _: f"{float(axis.low) + (cell + 0.5) * float(axis.step):.3g}")

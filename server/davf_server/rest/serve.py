@@ -1,0 +1,38 @@
+"""Runs the sidecar on uvicorn."""
+
+import socket
+
+import uvicorn
+
+import davf
+from davf_server.rest.app import create_app
+from davf_server.settings import Settings
+
+_CALL_SECONDS = 10.0
+_GRACE_SECONDS = 3
+
+
+def serve(settings: Settings, sock: socket.socket) -> None:
+    """Answer HTTP on a bound socket until SIGTERM."""
+    # Accepted sockets inherit this. Without it an answer can wait 40 ms for an acknowledgement.
+    sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
+    token = settings.access_token()
+    with davf.connect(
+        settings.address, token=token, ca_file=settings.ca_file, timeout=_CALL_SECONDS
+    ) as client:
+        config = uvicorn.Config(
+            create_app(
+                client, token=token, host=settings.host, stopping=lambda: server.should_exit
+            ),
+            ssl_certfile=settings.tls_cert,
+            ssl_keyfile=settings.tls_key,
+            lifespan="off",
+            ws="none",
+            log_config=None,
+            log_level="warning",
+            access_log=False,  # A URL may hold a token that someone put there by mistake.
+            server_header=False,
+            timeout_graceful_shutdown=_GRACE_SECONDS,
+        )
+        server: uvicorn.Server = uvicorn.Server(config)
+        server.run([sock])
