@@ -10,7 +10,6 @@ import numpy as np
 
 from davf.arrays import AnyArray
 from davf.graph import Graph
-from davf.layout import Layout
 from davf.records import Episode
 from davf.table import SINK, SOURCE, Table
 
@@ -21,7 +20,7 @@ _GRAPHML_ROWS = 1 << 12
 
 def write_values_csv(table: Table, file: IO[bytes]) -> None:
     """Write a row for each node: its observation, value, potential, labels and action values."""
-    columns = _node_columns(table.nodes, table.observations) | {
+    columns = _node_columns(table.nodes) | {
         "value": table.node_values,
         "potential": table.node_potentials,
         "source": table.node_labels & SOURCE > 0,
@@ -65,9 +64,9 @@ def write_edges_csv(graph: Graph, file: IO[bytes]) -> None:
     _write_csv({"tail": graph.tails, "head": graph.heads} | _edge_columns(graph), file)
 
 
-def write_nodes_csv(graph: Graph, observations: Layout, file: IO[bytes]) -> None:
+def write_nodes_csv(graph: Graph, file: IO[bytes]) -> None:
     """Write a row for each node, under the number that the edges know it by."""
-    _write_csv({"node": np.arange(len(graph.nodes))} | _graph_nodes(graph, observations), file)
+    _write_csv({"node": np.arange(len(graph.nodes))} | _graph_nodes(graph), file)
 
 
 def write_graph_npz(graph: Graph, file: IO[bytes]) -> None:
@@ -83,9 +82,9 @@ def write_graph_npz(graph: Graph, file: IO[bytes]) -> None:
     np.savez(file, **arrays, **_edge_columns(graph))
 
 
-def write_graphml(graph: Graph, observations: Layout, file: IO[bytes]) -> None:
+def write_graphml(graph: Graph, file: IO[bytes]) -> None:
     """Write a directed multigraph, a few rows at a time. It holds only numbers."""
-    nodes, edges = _graph_nodes(graph, observations), _edge_columns(graph)
+    nodes, edges = _graph_nodes(graph), _edge_columns(graph)
     file.write(b'<?xml version="1.0" encoding="UTF-8"?>\n')
     file.write(b'<graphml xmlns="http://graphml.graphdrawing.org/xmlns">\n')
     for owner, columns in (("node", nodes), ("edge", edges)):
@@ -121,15 +120,14 @@ def _write_csv(columns: Mapping[str, AnyArray], file: IO[bytes]) -> None:
     pyarrow.csv.write_csv(pa.table(dict(columns)), file, options)
 
 
-def _node_columns(nodes: AnyArray, observations: Layout) -> dict[str, AnyArray]:
-    stem = "obs" if nodes.shape[1] == observations.width else "feature"
+def _node_columns(nodes: AnyArray) -> dict[str, AnyArray]:
     if nodes.shape[1] == 1:
-        return {stem: nodes[:, 0]}
-    return {f"{stem}_{index}": column for index, column in enumerate(nodes.T)}
+        return {"obs": nodes[:, 0]}
+    return {f"obs_{index}": column for index, column in enumerate(nodes.T)}
 
 
-def _graph_nodes(graph: Graph, observations: Layout) -> dict[str, AnyArray]:
-    return _node_columns(graph.nodes, observations) | {"starts": graph.starts, "goals": graph.goals}
+def _graph_nodes(graph: Graph) -> dict[str, AnyArray]:
+    return _node_columns(graph.nodes) | {"starts": graph.starts, "goals": graph.goals}
 
 
 def _edge_columns(graph: Graph) -> dict[str, AnyArray]:

@@ -1,0 +1,74 @@
+"""`davf diffuse`."""
+
+import reprlib
+from argparse import Namespace
+from dataclasses import asdict
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from davf.cli.output import Result, counted, progress_bars
+from davf.client import Client
+from davf.errors import InvalidInput
+from davf.layout import Layout
+
+# `start_diffusion` would take these for its own arguments, not for options.
+_NOT_OPTIONS = {"sources": "use --source", "sinks": "use --sink", "features": "they need Python"}
+_PUNCTUATION = str.maketrans(dict.fromkeys(",;()[]", " "))
+
+
+def diffuse(client: Client, arguments: Namespace) -> Result:
+    """Make a table, or find the one that these options have made already."""
+    for name in _NOT_OPTIONS.keys() & arguments.options.keys():
+        raise InvalidInput(f"there is no option --{name}; {_NOT_OPTIONS[name]}")
+    run = client.get_run(arguments.run)
+    job = run.start_diffusion(
+        sources=_observations(arguments.source, "--source", run.observations),
+        sinks=_observations(arguments.sink, "--sink", run.observations),
+        **arguments.options,
+    )
+    with progress_bars() as show:
+        table = job.result(arguments.timeout, partial(show, "diffusing"))
+    info, low, high = table.info, table.node_values.min(), table.node_values.max()
+    lines = [
+        f"Table {info.version} of {info.run!r}: {info.method} spread {info.signal} over "
+        f"{counted(info.nodes, 'node')} and {counted(info.edges, 'edge')}.",
+        f"Its values are {info.units}s from {low:.4g} to {high:.4g}.",
+    ]
+    return Result(asdict(info) | {"lowest_value": float(low), "highest_value": float(high)}, lines)
+
+
+def _observations(given: list[str] | None, flag: str, layout: Layout) -> list[Any] | None:
+    """Read observations, each as its row's numbers, from arguments and from `@FILE`s."""
+    if given is None:
+        return None
+    places = []
+    for text in given:
+        if text.startswith("@"):
+            lines = enumerate(Path(text[1:]).read_text("utf-8-sig").splitlines(), 1)
+            places += [(f"{text[1:]}, line {n}", line) for n, line in lines if line.strip()]
+        else:
+            places.append((flag, text))
+    if not places:
+        raise InvalidInput(f"{flag} {given[0]} holds no observations")
+    return [_observation(place, text, layout) for place, text in places]
+
+
+def _observation(place: str, text: str, layout: Layout) -> Any:
+    words = text.translate(_PUNCTUATION).split()
+    try:
+        # Whole numbers must not pass through floats, which would round the large ones.
+        numbers = np.array([int(w) if w.lstrip("-").isdecimal() else float(w) for w in words])
+    except ValueError:
+        numbers = np.empty(0)
+    if len(numbers) != layout.width or numbers.dtype == object:
+        raise InvalidInput(
+            f"{place}: an observation is {counted(layout.width, 'number')}, parted by commas; "
+            f"got {reprlib.repr(text)}"
+        )
+    try:
+        return layout.member(layout.from_flat(numbers, bounded=False)[0])
+    except InvalidInput as error:
+        raise InvalidInput(f"{place}: {error}") from None

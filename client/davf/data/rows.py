@@ -1,0 +1,85 @@
+"""Checked transitions, and the temporary file that holds them until all are known to be good."""
+
+import hashlib
+import tempfile
+from bisect import bisect_right
+from collections.abc import Collection
+from typing import NamedTuple
+
+import numpy as np
+
+from davf.arrays import AnyArray, Bools, Floats, Ints
+
+
+class Rows(NamedTuple):
+    """Consecutive rows of a log, as columns."""
+
+    episodes: Ints
+    observations: AnyArray
+    actions: AnyArray
+    rewards: Floats
+    next_observations: AnyArray
+    terminated: Bools
+    truncated: Bools
+
+
+class Spool:
+    """A whole log on disk. What is stored is then what was checked, even if the file changes."""
+
+    def __init__(self) -> None:
+        self._file = tempfile.TemporaryFile()  # noqa: SIM115  (`close` closes it.)
+        self._offsets: list[int] = []
+        self._starts = [0]
+
+    def __len__(self) -> int:
+        return self._starts[-1]
+
+    def append(self, rows: Rows) -> None:
+        """Add rows at the end."""
+        self._offsets.append(self._file.seek(0, 2))
+        self._starts.append(len(self) + len(rows.rewards))
+        for column in rows:
+            np.save(self._file, column)
+
+    def read(self, start: int, stop: int) -> Rows:
+        """Return the rows from `start` up to `stop`."""
+        parts = []
+        for chunk in range(bisect_right(self._starts, start) - 1, len(self._offsets)):
+            first = self._starts[chunk]
+            if first >= stop:
+                break
+            self._file.seek(self._offsets[chunk])
+            wanted = slice(max(0, start - first), stop - first)
+            parts.append([np.load(self._file)[wanted] for _ in Rows._fields])
+        return Rows._make(np.concatenate(column) for column in zip(*parts, strict=True))
+
+    def digests(self, lengths: Collection[int]) -> dict[int, str]:
+        """Return a digest of the first so many rows, for each of `lengths`, in one pass.
+
+        It depends on the rows alone: not on the file's format, nor on how it was cut into chunks.
+        """
+        running, digests = hashlib.sha256(), {}
+        waiting = sorted(lengths, reverse=True)
+        for start, stop in zip(self._starts, self._starts[1:], strict=False):
+            codes = np.column_stack([_codes(column) for column in self.read(start, stop)])
+            codes, hashed = np.ascontiguousarray(codes), 0
+            while waiting and waiting[-1] <= stop:
+                length = waiting.pop()
+                running.update(codes[hashed : length - start].data)
+                digests[length], hashed = running.hexdigest()[:32], length - start
+            running.update(codes[hashed:].tobytes())
+        return digests
+
+    def close(self) -> None:
+        """Free the disk."""
+        self._file.close()
+
+
+def _codes(numbers: AnyArray) -> Ints:
+    """Code whole numbers as they are, and the rest as float32, which every format preserves."""
+    if numbers.dtype.kind != "f":
+        return numbers.astype(np.int64)
+    with np.errstate(over="ignore", invalid="ignore"):
+        whole = numbers.astype(np.int64)
+        rounded = numbers.astype(np.float32).astype(np.float64)
+    return np.where(whole == numbers, whole, rounded.view(np.int64))
