@@ -91,7 +91,7 @@ class Layout:
 
     def matches(self, other: "Layout") -> bool:
         """Whether the spaces are equal, whatever order their Dicts' keys are in."""
-        return _sorted(self.message) == _sorted(other.message)
+        return bool(_sorted(self.message) == _sorted(other.message))
 
     @cached_property
     def size(self) -> int | None:

@@ -200,19 +200,25 @@ class Run:
         self, sources: Any, sinks: Any, features: tuple[Any, Any] | None, options: dict[str, Any]
     ) -> pb.StartDiffusionRequest:
         request = pb.StartDiffusionRequest(run=self.ref, options=encode_options(options))
-        named = {"sources": sources, "sinks": sinks}
+        for field, observations in (("sources", sources), ("sinks", sinks)):
+            if observations is not None:
+                rows, _ = self.observations.rows_of(observations, bounded=False)
+                getattr(request, field).CopyFrom(pack(rows))
         if features is not None:
             try:
-                named["featured"], matrix = features
-                request.features.CopyFrom(pack(np.asarray(matrix, np.float32)))
+                observations, matrix = features
+                matrix = np.atleast_1d(np.asarray(matrix, np.float32))
             except (TypeError, ValueError):
                 raise InvalidInput(
                     "features must be a pair: observations, and a matrix with a row for each"
                 ) from None
-        for field, observations in named.items():
-            if observations is not None:
-                rows, _ = self.observations.rows_of(observations, bounded=False)
-                getattr(request, field).CopyFrom(pack(rows))
+            rows = self.observations.rows(observations, bounded=False)
+            if len(matrix) != len(rows):
+                raise InvalidInput(
+                    f"features needs a row for each of {len(rows)} observations; got {len(matrix)}"
+                )
+            request.featured.CopyFrom(pack(rows))
+            request.features.CopyFrom(pack(matrix))
         return request
 
 

@@ -90,7 +90,8 @@ def _build(message: pb.Space, what: str) -> Space:
         case "multi_discrete":
             return _build_multi_discrete(message.multi_discrete, what)
         case "multi_binary":
-            return spaces.MultiBinary(list(message.multi_binary.shape) or [1])
+            shape = list(message.multi_binary.shape) or [1]
+            return spaces.MultiBinary(shape if len(shape) > 1 else shape[0])
         case "box":
             return _build_box(message.box, what)
         case "tuple":

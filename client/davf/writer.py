@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from davf.run import Run
 
 _PIECE_BYTES = 32
-_PLAIN_NUMBERS = {float, int, np.float64, np.float32}
+_PLAIN_NUMBERS = {float, int, np.float64}
 _PARTING_SECONDS = 3.0
 """How long a block that is already raising an error tries to flush."""
 
@@ -94,7 +94,9 @@ class Writer:
             raise InvalidInput("no episode is open; call reset(observation) before step")
         row = self._encode_observation(next_observation)
         action_row = self._encode_action(action)
-        if not (type(reward) in _PLAIN_NUMBERS and abs(float(reward)) <= LARGEST_REWARD):
+        if type(reward) is np.float32:
+            reward = float(reward)
+        if not (type(reward) in _PLAIN_NUMBERS and -LARGEST_REWARD <= reward <= LARGEST_REWARD):
             reward = check_rewards(reward, 1)[0]
         ending = (
             ENDING_TERMINATED

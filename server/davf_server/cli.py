@@ -21,18 +21,20 @@ def main() -> None:
 
 def _run() -> None:
     from pydantic import ValidationError
+    from pydantic_settings import CliSettingsSource
 
     from davf_server import logs
     from davf_server.settings import Settings
 
     try:
-        settings = Settings(
-            _cli_parse_args=True,
-            _cli_prog_name="davf-server",
-            _cli_kebab_case=True,
-            _cli_implicit_flags=True,
-            _cli_hide_none_type=True,
+        flags: CliSettingsSource[Settings] = CliSettingsSource(
+            Settings,
+            cli_prog_name="davf-server",
+            cli_kebab_case=True,
+            cli_implicit_flags=True,
+            cli_hide_none_type=True,
         )
+        settings = Settings(**flags(args=True)())
     except ValidationError as error:
         first = error.errors()[0]
         problem = first["msg"].removeprefix("Value error, ")

@@ -110,7 +110,7 @@ def _listen(host: str, port: int, flag: str) -> socket.socket:
     try:
         return socket.create_server((host, port), family=family, backlog=1024)
     except OSError as error:
-        cause = os.strerror(error.errno) if (error.errno or 0) > 0 else "unknown host"
+        cause = os.strerror(error.errno) if error.errno and error.errno > 0 else "unknown host"
         raise Unavailable(
             f"cannot listen on {_join(host, port)} ({cause}); choose another {flag} or --host"
         ) from None

@@ -107,7 +107,7 @@ class Epochs:
 
     def arrays(self) -> dict[str, AnyArray]:
         """Return every epoch's content as arrays named `epoch/column`."""
-        arrays = {}
+        arrays: dict[str, AnyArray] = {}
         for epoch, tally in self.tallies.items():
             if tally.transitions:
                 frozen = _freeze(self._contents[epoch])

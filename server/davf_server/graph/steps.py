@@ -38,7 +38,8 @@ class Steps:
     @cached_property
     def tails(self) -> Ints:
         """[T] The row of `observations` that each step leaves. It enters the next row."""
-        return np.arange(len(self.rewards)) + np.repeat(np.arange(len(self.lengths)), self.lengths)
+        pieces: Ints = np.repeat(np.arange(len(self.lengths)), self.lengths)
+        return pieces + np.arange(len(pieces))
 
     @cached_property
     def start_rows(self) -> Ints:

@@ -30,8 +30,8 @@ class Pipe:
 
         body = pickle.dumps(message, 5, buffer_callback=is_small)
         sizes = [len(large) + 1, len(body), *(buffer.nbytes for buffer in large)]
-        self._socket.sendall(b"".join(map(_SIZE.pack, sizes)))
-        for buffer in (body, *large):
+        self._socket.sendall(b"".join([*map(_SIZE.pack, sizes), body]))
+        for buffer in large:
             self._socket.sendall(buffer)
 
     def receive(self) -> Any:

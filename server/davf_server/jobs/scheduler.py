@@ -77,7 +77,7 @@ class Scheduler:
     def start(self, run: Run, request: Request) -> Job:
         """Return a job whose table will include all that the run has committed."""
         key = run.id, request.series
-        series = self._series[key] = self._series.pop(key, None) or _Series()  # Now the newest.
+        series = self._series[key] = self._series.pop(key, _Series())  # Now the newest.
         if series.newest and _serves(series.newest):
             return series.newest
         if len(self.active) >= self._max_jobs:

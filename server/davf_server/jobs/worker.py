@@ -67,7 +67,9 @@ def main() -> None:
     pipe = Pipe(socket.socket(fileno=sys.stdin.fileno()))
     with suppress(EOFError, ConnectionError):
         while True:
-            pipe.send(perform(*pipe.receive(), pipe.send))
+            work, task = pipe.receive()
+            pipe.send(perform(work, task, pipe.send))
+            del task  # An idle worker should hold no graph.
     os._exit(0)  # Unloading torch takes a second, and there is nothing to save.
 
 

@@ -52,6 +52,10 @@ class Snapshot:
 class Run:
     """The methods that take a store are changes: only the keeper's thread calls them."""
 
+    _latest: table_pb2.TableInfo | None
+    _tables: tuple[KeptTable, ...]
+    _log_bytes: int
+
     def __init__(self, key: int, message: run_pb2.Run, spec: Spec, settings: Settings) -> None:
         self.key, self.message, self.spec = key, message, spec
         self.name, self.id = message.name, message.id
@@ -178,8 +182,7 @@ class Run:
         self._ledger = Ledger(self.spec)
         self._deleted = False
         self._log_bytes = self._checkpoint_bytes = self._diffusions = 0
-        self._latest: table_pb2.TableInfo | None = None
-        self._tables: tuple[KeptTable, ...] = ()
+        self._latest, self._tables = None, ()
 
     def _size(self) -> tuple[int, int]:
         if self.spec.window and self._latest:

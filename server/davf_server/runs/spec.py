@@ -70,7 +70,7 @@ class Spec:
             observation_space=self.observations.message,
             action_space=self.actions.message,
             gamma=self.gamma,
-            nodes=f"NODE_KIND_{self.nodes.upper()}",
+            nodes=pb.NodeKind.Value(f"NODE_KIND_{self.nodes.upper()}"),
             reset_every=self.reset_every,
             window=self.window,
         )

@@ -26,7 +26,8 @@ def surplus_tables(tables: Sequence[KeptTable], budget: int) -> list[KeptTable]:
     """
     latest = tables[-1].version
     heads = set(sorted({table.series: table.version for table in tables}.values())[-KEPT_SERIES:])
-    surplus, kept = [], []
+    surplus: list[KeptTable] = []
+    kept: list[KeptTable] = []
     for table in tables[:-1]:
         step = table.version - 1
         spaced = not step or latest - table.version < RECENT_TABLES * (step & -step)
