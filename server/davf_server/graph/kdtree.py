@@ -10,6 +10,7 @@ import numpy as np
 from numba import njit
 
 from davf.arrays import Floats, Ints
+from davf_server.diffusion.compiled import kernel
 
 _LEAF = 64
 
@@ -38,7 +39,7 @@ class Neighbours(NamedTuple):
     """[N] The distance of the last neighbour where the cap was reached, and otherwise the bound."""
 
 
-@njit(cache=True)
+@kernel
 def plant(points: Floats) -> Tree:
     """Split [N, width] points at the median of their widest dimension until leaves are small."""
     count, width = points.shape
@@ -48,7 +49,7 @@ def plant(points: Floats) -> Tree:
     order, keys = np.arange(count).astype(np.int32), np.empty(count)
     spans = np.zeros((2 * leaves, 2), np.int64)
     lows, highs = np.full((2 * leaves, width), np.inf), np.full((2 * leaves, width), -np.inf)
-    blocks = np.full((leaves, width, _LEAF), np.inf)
+    blocks = _aligned(leaves * width * _LEAF).reshape(leaves, width, _LEAF)
     spans[1, 1] = count
     for box in range(1, 2 * leaves):
         start, end = spans[box]
@@ -74,7 +75,7 @@ def plant(points: Floats) -> Tree:
     return Tree(order, spans, lows, highs, blocks)
 
 
-@njit(cache=True)
+@kernel
 def search(tree: Tree, power: float, bound: float, cap: int, room: int, every: int) -> Neighbours:
     """Find each point's nearest others within `bound`, at most `cap` of them.
 
@@ -103,7 +104,7 @@ def search(tree: Tree, power: float, bound: float, cap: int, room: int, every: i
     return Neighbours(counts, found[:filled], farthest)
 
 
-@njit(cache=True)
+@kernel
 def _gather(
     tree: Tree,
     leaf: int,
@@ -117,7 +118,7 @@ def _gather(
     """Collect candidates for one leaf's points, from the nearest boxes outwards."""
     order, spans, lows, highs, blocks = tree
     leaves, width = blocks.shape[:2]
-    own, sums, gaps = blocks[leaf - leaves], np.empty(_LEAF), np.empty(_LEAF)
+    own, sums, gaps = blocks[leaf - leaves], _aligned(_LEAF), _aligned(_LEAF)
     stack, depth, loosest = np.ones(64, np.int64), 1, bounds[0]
     sizes[:] = 0
     while depth:
@@ -142,12 +143,7 @@ def _gather(
         block, members = blocks[box - leaves], order[spans[box, 0] : spans[box, 1]]
         loosest = -1.0
         for i in range(len(sizes)):
-            if gaps[i] <= bounds[i]:
-                sums[:] = 0
-                for d in range(width):
-                    x = own[d, i]
-                    for j in range(_LEAF):
-                        sums[j] += _term(abs(block[d, j] - x), power)
+            if gaps[i] <= bounds[i] and _measure(block, own, i, power, bounds[i], sums):
                 if box == leaf:
                     sums[i] = np.nan  # Fails every comparison: no point is its own neighbour.
                 size, bound = np.uint64(sizes[i]), bounds[i]
@@ -162,7 +158,31 @@ def _gather(
             loosest = max(loosest, bounds[i])
 
 
-@njit(inline="always")
+@njit(inline="always")  # type: ignore[untyped-decorator]
+def _measure(block: Floats, own: Floats, i: int, power: float, bound: float, sums: Floats) -> bool:
+    """Put the distances from point i to a leaf in `sums`, and return whether any is in bounds."""
+    width = len(block)
+    for j in range(_LEAF):
+        sums[j] = 0
+    for d in range(width % 4):
+        x = own[d, i]
+        for j in range(_LEAF):
+            sums[j] += _term(abs(block[d, j] - x), power)
+    for group in range(width // 4):  # Four at a time, to read and write `sums` less.
+        d = width % 4 + 4 * group
+        w, x, y, z = own[d, i], own[d + 1, i], own[d + 2, i], own[d + 3, i]
+        for j in range(_LEAF):
+            total = sums[j] + _term(abs(block[d, j] - w), power)
+            total += _term(abs(block[d + 1, j] - x), power)
+            total += _term(abs(block[d + 2, j] - y), power)
+            sums[j] = total + _term(abs(block[d + 3, j] - z), power)
+    within = 0
+    for j in range(_LEAF):
+        within += sums[j] <= bound
+    return within > 0
+
+
+@kernel
 def _term(gap: float, power: float) -> float:
     if power == 2:
         return gap * gap
@@ -171,7 +191,7 @@ def _term(gap: float, power: float) -> float:
     return float(np.sqrt(gap) if power == 0.5 else gap**power)
 
 
-@njit(cache=True)
+@kernel
 def _gap(lows: Floats, highs: Floats, a: int, b: int, power: float) -> float:
     """Return the least distance between two boxes."""
     total = 0.0
@@ -180,7 +200,7 @@ def _gap(lows: Floats, highs: Floats, a: int, b: int, power: float) -> float:
     return total
 
 
-@njit(cache=True)
+@kernel
 def _select(keys: Floats, items: Ints, rank: int) -> float:
     """Reorder keys and their items so that the smallest come first, and return `keys[rank]`."""
     start, end, turn = 0, len(keys), 1
@@ -199,7 +219,7 @@ def _select(keys: Floats, items: Ints, rank: int) -> float:
                 return pivot
 
 
-@njit(inline="always")
+@kernel
 def _partition(keys: Floats, items: Ints, start: int, end: int, pivot: float, ties: bool) -> int:
     """Move the keys below the pivot to the front, without a branch, and return where they end."""
     front = np.uint64(start)
@@ -209,3 +229,11 @@ def _partition(keys: Floats, items: Ints, start: int, end: int, pivot: float, ti
         keys[front], items[front] = key, item
         front += np.uint64(key <= pivot if ties else key < pivot)
     return int(np.int64(front))
+
+
+@kernel
+def _aligned(size: int) -> Floats:
+    """Return infinities that start on a cache line, so that no wide load straddles two."""
+    spare = np.full(size + 8, np.inf)
+    skip = 8 - np.int64(spare.ctypes.data % 64) // 8
+    return spare[skip : skip + size]

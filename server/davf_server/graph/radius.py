@@ -11,6 +11,7 @@ from davf.arrays import Bools, Floats, Ints
 from davf.errors import InvalidInput, LimitExceeded
 from davf.graph import Graph
 from davf.v1 import table_pb2
+from davf_server.diffusion.compiled import kernel
 from davf_server.graph import kdtree
 from davf_server.graph.built import Built
 from davf_server.graph.episodes import step_indices
@@ -30,9 +31,9 @@ def build_radius(steps: Steps, options: RadiusOptions) -> Built:
     rows, power = steps.observations, options.power
     scales = _scales(steps, options)
     points = np.clip((rows - rows[0].astype(np.float64)) * scales, -1e100, 1e100)
-    tree = kdtree.plant(points)
+    tree = kdtree.plant(np.ascontiguousarray(points))
     bound = _typical_bound(tree, power) if options.radius is None else options.radius**power
-    tails, heads = _neighbour_edges(tree, power, bound, options.max_neighbours)
+    graph = _join(steps, tree.order, *_neighbours(tree, power, bound, options.max_neighbours))
 
     sampled = steps.tails[:: len(steps.tails) // 1024 + 1]
     strides = np.linalg.norm(points[sampled + 1] - points[sampled], power, axis=1)
@@ -43,7 +44,14 @@ def build_radius(steps: Steps, options: RadiusOptions) -> Built:
         # A state that is one long step from the data is known too, however small the radius.
         reach=max(bound ** (1 / power), np.quantile(strides, 0.95)),
     )
-    return Built(_join(steps, tails, heads), nearest, *_labels(steps, options.labelled))
+    return Built(graph, nearest, *_labels(steps, options.labelled))
+
+
+def warm() -> None:
+    """Load or compile the kernels, so that no request waits for that."""
+    zero, one = np.zeros(1, np.int64), np.ones(1, np.int64)
+    steps = Steps(np.eye(2), zero, 1.0 * one, one, zero, zero, 1.0 * zero, one > 0)
+    build_radius(steps, RadiusOptions())
 
 
 def _scales(steps: Steps, options: RadiusOptions) -> Floats:
@@ -67,45 +75,63 @@ def _typical_bound(tree: kdtree.Tree, power: float) -> float:
     return float(np.median(sample.farthest[sample.counts >= 0]))
 
 
-def _neighbour_edges(tree: kdtree.Tree, power: float, bound: float, cap: int) -> tuple[Ints, Ints]:
+def _neighbours(tree: kdtree.Tree, power: float, bound: float, cap: int) -> tuple[Ints, Ints]:
+    """Return how many neighbours each state of `tree.order` has, and all of them in that order."""
     if not cap:
-        return tree.order[:0], tree.order[:0]
-    counts, heads, _ = kdtree.search(tree, power, bound, cap, MOST_NEIGHBOUR_EDGES, 1)
+        return np.zeros_like(tree.order), tree.order[:0]
+    counts, found, _ = kdtree.search(tree, power, bound, cap, MOST_NEIGHBOUR_EDGES, 1)
     if counts[-1] < 0:
         raise LimitExceeded(
-            f"{len(counts)} states within {bound ** (1 / power):.4g} of each other make more than "
-            f"{MOST_NEIGHBOUR_EDGES} neighbour edges; lower radius or max_neighbours (now {cap})"
+            f"{len(counts):,} states have more than {MOST_NEIGHBOUR_EDGES:,} neighbours within "
+            f"{bound ** (1 / power):.4g}; lower radius or max_neighbours, which is {cap}"
         )
-    return np.repeat(tree.order, counts), heads
+    return counts, found
 
 
-def _join(steps: Steps, tails: Ints, heads: Ints) -> Graph:
-    """Return the graph of the steps and the neighbour edges."""
-    count, moving = len(steps.observations), steps.tails
+def _join(steps: Steps, order: Ints, sizes: Ints, found: Ints) -> Graph:
+    """Return the graph of the steps and the neighbours."""
+    count = len(steps.observations)
     leaves = np.zeros(count, bool)
-    leaves[moving] = True
-    distinct = (heads != tails + 1) | ~leaves[tails]
-    tails, heads = tails[distinct], heads[distinct]
-    path_counts = np.maximum(np.bincount(tails, minlength=count)[moving], 1)
-
+    leaves[steps.tails] = True
+    heads, degrees = _heads(order, sizes, found, leaves)
     # A piece's last state has no step of its own. It repeats the one before, unless that ended.
     own = np.cumsum(leaves) - 1
-    terminated = steps.terminal[own] & leaves
-    rewards = np.where(steps.terminal[own] & ~leaves, 0, steps.rewards[own])
-    tails = np.concatenate([moving, tails], dtype=np.int32)
-    counts = np.ones(len(tails))
-    counts[: len(moving)] = path_counts
+    ended = steps.terminal[own]
+    rewards = np.where(ended & ~leaves, 0, steps.rewards[own])
+
+    counts, reward_sums = np.ones(len(heads)), np.repeat(rewards, degrees)
+    paths = (np.cumsum(degrees) - degrees)[steps.tails]
+    counts[paths] = np.maximum(degrees[steps.tails] - 1, 1)
+    reward_sums[paths] *= counts[paths]
     return Graph(
         nodes=steps.observations,
         starts=np.bincount(steps.start_rows, minlength=count).astype(np.float64),
-        goals=np.bincount(moving[steps.goals], minlength=count).astype(np.float64),
-        tails=tails,
-        actions=steps.actions[own].astype(np.int32)[tails],
-        heads=np.concatenate([moving + 1, heads], dtype=np.int32),
-        terminated=terminated[tails],
+        goals=np.bincount(steps.tails[steps.goals], minlength=count).astype(np.float64),
+        tails=np.repeat(np.arange(count, dtype=np.int32), degrees),
+        actions=np.repeat(steps.actions[own].astype(np.int32), degrees),
+        heads=heads,
+        terminated=np.repeat(ended & leaves, degrees),
         counts=counts,
-        reward_sums=rewards[tails] * counts,
+        reward_sums=reward_sums,
     )
+
+
+@kernel
+def _heads(order: Ints, sizes: Ints, found: Ints, leaves: Bools) -> tuple[Ints, Ints]:
+    """Return each state's successor and then its other neighbours, and how many those are."""
+    ends, places = np.cumsum(sizes), np.empty_like(order)
+    places[order] = np.arange(len(order))
+    heads, degrees = np.empty(len(found) + len(order), np.int32), np.empty(len(order), np.int64)
+    filled = 0
+    for state, place in enumerate(places):
+        first, successor = filled, state + 1 if leaves[state] else -1
+        heads[filled] = successor
+        filled += leaves[state]
+        for entry in range(ends[place] - sizes[place], ends[place]):
+            heads[filled] = found[entry]
+            filled += found[entry] != successor
+        degrees[state] = filled - first
+    return heads[:filled], degrees
 
 
 def _labels(steps: Steps, labelled: int) -> tuple[Bools, Bools]:
