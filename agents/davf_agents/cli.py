@@ -23,7 +23,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(f"davf-agent: {error}", file=sys.stderr)
         return 1
     except ModuleNotFoundError as error:
-        print(f'davf-agent: {error}; run pip install "davf[agents]"', file=sys.stderr)
+        print(f'davf-agent: {error}; run pip install ".[agents]" in a clone', file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         print("davf-agent: interrupted", file=sys.stderr)
@@ -75,6 +75,7 @@ def _experiment(arguments: argparse.Namespace) -> None:
             folder,
             workers=arguments.workers,
             keep_runs=arguments.keep_runs,
+            ray_address=arguments.ray_address,
         )
     print(f"{table}\nThe raw results, this table and the plots are in {folder}")
 
@@ -127,6 +128,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--arms", nargs="+", default=[], metavar="ARM", help="only these (all)")
     add("--seeds", type=_seeds, help="a count, or a range such as 100-104 (the reported ones)")
     add("--out", type=Path, help="the folder to write to and resume from (results/NAME)")
+    add("--ray-address", help="run the agents on this Ray cluster: HOST:PORT or auto")
     add("--keep-runs", action="store_true", help="leave each trial's run on the server")
 
     for each in (train, experiment):

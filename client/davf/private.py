@@ -16,7 +16,8 @@ _STOP_SECONDS = 20
 _SERVER_MODULES = ("grpc_health", "numba", "pydantic_settings", "structlog", "torch_geometric")
 # These describe some other server, whether to reach it or to run it.
 _NOT_INHERITED = re.compile(
-    "DAVF_(ADDRESS|HOST|DATA_DIR|TEMPORARY|ONLY|BACKUP|TOKEN.*|TLS_.*|CA_FILE)", re.IGNORECASE
+    "DAVF_(ADDRESS|HOST|DATA_DIR|TEMPORARY|ONLY|BACKUP|TOKEN.*|TLS_.*|CA_FILE|RAY_ADDRESS)",
+    re.IGNORECASE,
 )
 
 

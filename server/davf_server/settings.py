@@ -59,6 +59,9 @@ class Settings(BaseSettings):
     workers: int = Field(
         min(max(granted_cpus(), 2), 4), ge=1, le=1024, description="Diffusions that run at once."
     )
+    ray_address: str | None = Field(
+        None, description="Run diffusions on this Ray cluster: the head's HOST:PORT, or auto."
+    )
     preload_torch: bool = Field(True, description="Load torch before the first gcn request.")
     worker_memory_mb: int | None = Field(None, ge=1, description="The most a worker may allocate.")
     job_seconds: float = Field(3600, gt=0, description="How long a diffusion may run.")

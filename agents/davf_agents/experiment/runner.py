@@ -13,7 +13,7 @@ import davf
 from davf_agents.experiment import journal
 from davf_agents.experiment.plan import Experiment, Outcome, Trial
 from davf_agents.experiment.summary import table
-from davf_agents.experiment.workers import in_parallel
+from davf_agents.experiment.workers import in_parallel, on_ray
 from davf_agents.runs import Runs, unique_name
 
 
@@ -25,6 +25,7 @@ def run_experiment(
     *,
     workers: int,
     keep_runs: bool = False,
+    ray_address: str | None = None,
 ) -> str:
     """Write results.jsonl, table.md and the plots into a folder, and return the table."""
     folder.mkdir(parents=True, exist_ok=True)
@@ -32,9 +33,10 @@ def run_experiment(
     done = journal.resume(raw)
     pending = [trial for trial in trials if trial not in done]
     play = partial(_play, experiment.play, client, keep_runs)
+    spread = partial(on_ray, ray_address) if ray_address else in_parallel
     with (
         tqdm(total=len(trials), initial=len(trials) - len(pending), unit="trial") as bar,
-        closing(in_parallel(play, pending, workers)) as finished,
+        closing(spread(play, pending, workers)) as finished,
     ):
         for trial, outcome in finished:
             journal.append(raw, trial, outcome)

@@ -5,11 +5,12 @@ import os
 import signal
 import threading
 from collections.abc import Callable, Generator, Sequence
-from concurrent.futures import ProcessPoolExecutor, as_completed
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor, as_completed
 from concurrent.futures.process import BrokenProcessPool
 from multiprocessing.connection import Connection
 from typing import TypeVar
 
+from davf import cluster
 from davf.errors import WorkerLost
 
 Item = TypeVar("Item")
@@ -31,6 +32,29 @@ def in_parallel(
         except BrokenProcessPool:
             raise WorkerLost("an agent's process died; was it out of memory?") from None
         pool.shutdown()
+
+
+def on_ray(
+    address: str, function: Callable[[Item], Answer], items: Sequence[Item], workers: int
+) -> Generator[tuple[Item, Answer], None, None]:
+    """As `in_parallel`, but as tasks on a Ray cluster, `workers` at a time."""
+    ray = cluster.join(address)
+    remote = ray.remote(num_cpus=cluster.AGENT_CPUS, max_retries=0)(_call)
+
+    def finish(item: Item) -> tuple[Item, Answer]:
+        return item, cluster.despite_losses(lambda: ray.get(remote.remote(function, item)))
+
+    waiters = ThreadPoolExecutor(workers)
+    try:
+        for future in as_completed([waiters.submit(finish, item) for item in items]):
+            yield future.result()
+    finally:
+        waiters.shutdown(wait=False, cancel_futures=True)
+        ray.shutdown()  # A driver's tasks end with it.
+
+
+def _call(function: Callable[[Item], Answer], item: Item) -> Answer:
+    return function(item)
 
 
 def _prepare_worker(lifeline: Connection) -> None:

@@ -1,7 +1,8 @@
 """Puts the gRPC server together."""
 
+import asyncio
 import ssl
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
 from pathlib import Path
@@ -11,12 +12,13 @@ import numpy as np
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
-from davf import limits
+from davf import cluster, limits
 from davf.errors import Unavailable
 from davf.v1 import service_pb2, service_pb2_grpc
 from davf_server.graph.keys import KeyIndex
 from davf_server.jobs.local import LocalWorker
-from davf_server.jobs.pool import Pool
+from davf_server.jobs.pool import Pool, Worker
+from davf_server.jobs.remote import RayWorker
 from davf_server.jobs.scheduler import Scheduler
 from davf_server.rpc.diffusions import DiffusionCalls
 from davf_server.rpc.guard import Guard
@@ -51,7 +53,7 @@ async def serving(settings: Settings, address: str, data_dir: Path) -> AsyncIter
         port = _bind(server, address, settings)
         registry = Registry(data_dir, settings)
         stack.callback(registry.close)
-        pool = Pool(partial(LocalWorker, settings), settings.workers, settings.job_seconds)
+        pool = Pool(await _worker_starter(settings), settings.workers, settings.job_seconds)
         scheduler = Scheduler(registry.keeper, pool, settings.max_jobs)
         stopping = Unavailable("the server is stopping")
         stack.push_async_callback(scheduler.close, stopping)
@@ -69,6 +71,13 @@ async def serving(settings: Settings, address: str, data_dir: Path) -> AsyncIter
         # Load the compiled kernel now, so that the first batch does not wait for it.
         registry.keeper.submit(lambda _: KeyIndex(8).add(np.zeros((1, 1), np.int64)))
         yield port
+
+
+async def _worker_starter(settings: Settings) -> Callable[[], Worker]:
+    if not settings.ray_address:
+        return partial(LocalWorker, settings)
+    # On the main thread, Ray would take over SIGTERM.
+    return partial(RayWorker, await asyncio.to_thread(cluster.join, settings.ray_address))
 
 
 def _bind(server: grpc.aio.Server, address: str, settings: Settings) -> int:
