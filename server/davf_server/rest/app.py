@@ -19,9 +19,11 @@ from davf_server.rest.guard import Guard
 from davf_server.rest.metrics import RequestTimer, RunCollector
 
 _STATIC = Path(__file__).with_name("static")
+# Spelt out, because FastAPI would give a model the media type of each route's own answer.
+_FAILURE = {"application/json": {"schema": {"$ref": "#/components/schemas/Failure"}}}
 _FAILURES: dict[int | str, dict[str, Any]] = {
-    "4XX": {"model": errors.Failure, "description": "The request is refused."},
-    "5XX": {"model": errors.Failure, "description": "The gRPC server is down (503) or failed."},
+    "4XX": {"content": _FAILURE, "description": "The request is refused."},
+    "5XX": {"content": _FAILURE, "description": "The gRPC server is down (503) or failed."},
 }
 
 _open = APIRouter(tags=["operations"])
@@ -34,7 +36,7 @@ async def check_health() -> Health:
     return Health()
 
 
-@_open.get("/readyz")
+@_open.get("/readyz", responses={503: {"model": errors.Failure}})
 def check_readiness(server: Server) -> Health:
     """Whether the gRPC server answers too."""
     if not server.client.healthy():
