@@ -1,0 +1,92 @@
+// Evaluates a table without the server, by the rules of docs/protocol.md.
+
+const TYPED_ARRAYS = {
+  DTYPE_BOOL: Uint8Array,
+  DTYPE_INT8: Int8Array,
+  DTYPE_INT16: Int16Array,
+  DTYPE_INT32: Int32Array,
+  DTYPE_INT64: BigInt64Array,
+  DTYPE_UINT8: Uint8Array,
+  DTYPE_UINT16: Uint16Array,
+  DTYPE_UINT32: Uint32Array,
+  DTYPE_UINT64: BigUint64Array,
+  DTYPE_FLOAT32: Float32Array,
+  DTYPE_FLOAT64: Float64Array,
+};
+
+/** Returns the elements of an Array message. Those of 64-bit integer types are BigInts. */
+export function unpack(array) {
+  if (!array?.data.length) return array ? [...array.floats, ...array.ints.map(BigInt)] : [];
+  if (!TYPED_ARRAYS[array.dtype]) throw new Error(`Node has no typed array for ${array.dtype}`);
+  // Copied, since a typed array must start at a multiple of its element's size.
+  return [...new TYPED_ARRAYS[array.dtype](Uint8Array.from(array.data).buffer)];
+}
+
+/** Returns a function from one observation's row to what a whole table says of it. */
+export function evaluator(table) {
+  const column = (name) => table.rows.flatMap((rows) => unpack(rows[name]));
+  const values = column("values");
+  const potentials = column("potentials");
+  const actionValues = cut(column("actionValues"), values.length);
+  const nodes = cut(column("nodes"), values.length);
+  const casts = castsOf(table.observationSpace);
+  const share = table.nearest ? nearestShares(table.nearest, nodes) : exactShares(nodes);
+
+  return (row) => {
+    const shares = share(row.map((element, i) => casts[i](element)));
+    const known = shares.length > 0;
+    const blend = (of, otherwise) =>
+      known ? sum(shares.map(({ node, weight }) => weight * of(node))) : otherwise;
+    return {
+      known,
+      value: blend((node) => values[node], table.defaultValue),
+      potential: blend((node) => potentials[node], table.defaultPotential),
+      actionValues: actionValues[0].map((_, action) =>
+        blend((node) => actionValues[node][action], table.defaultValue),
+      ),
+    };
+  };
+}
+
+function exactShares(nodes) {
+  // As text, -0 equals 0 and a BigInt equals its number.
+  const index = new Map(nodes.map((row, node) => [row.join(), node]));
+  return (row) => (index.has(row.join()) ? [{ node: index.get(row.join()), weight: 1 }] : []);
+}
+
+function nearestShares({ scales, neighbours, power, reach, history }, nodes) {
+  if (history) throw new Error("this table depends on the episode so far, not on one observation");
+  const distance = (a, b) =>
+    sum(scales.map((scale, i) => Math.abs(scale * (Number(a[i]) - Number(b[i]))) ** power)) **
+    (1 / power);
+  return (row) => {
+    const nearest = nodes
+      .map((other, node) => ({ node, distance: distance(row, other) }))
+      .sort((a, b) => a.distance - b.distance)
+      .slice(0, neighbours + 1);
+    if (nearest[0].distance > reach) return [];
+    const used = nearest.slice(0, Math.max(1, nearest.length - 1));
+    const gaps = used.map(({ distance }) => nearest.at(-1).distance - distance);
+    const weight = (i) => (gaps[0] ? gaps[i] / sum(gaps) : 1 / used.length);
+    return used.map(({ node }, i) => ({ node, weight: weight(i) }));
+  };
+}
+
+/** Returns, for each element of a row, the function that casts it to its declared type. */
+function castsOf(space) {
+  const { tuple, dict, box, multiBinary, multiDiscrete } = space;
+  if (tuple) return tuple.spaces.flatMap(castsOf);
+  if (dict) return dict.entries.flatMap((entry) => castsOf(entry.space));
+  const shape = (box ?? multiBinary)?.shape ?? [multiDiscrete?.counts.length ?? 1];
+  const cast = box?.dtype === "DTYPE_FLOAT32" ? Math.fround : (element) => element;
+  return Array(shape.reduce((size, length) => size * length, 1)).fill(cast);
+}
+
+function cut(elements, rows) {
+  const width = elements.length / rows;
+  return Array.from({ length: rows }, (_, row) => elements.slice(row * width, (row + 1) * width));
+}
+
+function sum(numbers) {
+  return numbers.reduce((total, number) => total + number, 0);
+}
