@@ -9,7 +9,7 @@ QUIET_SECONDS = 120
 
 _EVIDENCE = 1000  # Fewer transitions than this say little: early on, every state is new.
 _NEW_STATE_SHARE = 0.9
-_STALE_GROWTH = 1.5
+_MUCH_GROWTH, _SOME_GROWTH = 0.5, 0.02
 _FLAT_RANGE = 1e-12
 
 
@@ -99,8 +99,8 @@ def _is_stale(status: run_pb2.RunStatus, table: table_pb2.TableInfo, exact: bool
     if not exact:
         return doubled
     # An agent that only repeats what the table knows does not age it.
-    outgrown = newer > 0 and status.edges >= _STALE_GROWTH * table.edges
-    return outgrown or (doubled and status.edges != table.edges)
+    growth = status.edges / max(1, table.edges) - 1
+    return (newer > 0 and growth >= _MUCH_GROWTH) or (doubled and abs(growth) >= _SOME_GROWTH)
 
 
 def _about_writers(status: run_pb2.RunStatus, now: float) -> Iterator[tuple[str, str]]:

@@ -34,7 +34,7 @@ def findings(status, table, exact=True):
         ({"nodes": 4900}, {}, "states_never_repeat", "4,900 nodes"),
         ({}, {"potential_range": 0}, "flat_potential", "table 7"),
         ({"transitions": 5300, "edges": 600}, {}, "stale_table", "300 more"),
-        ({"transitions": 10_000, "edges": 401}, {}, "stale_table", "5,000 more"),
+        ({"transitions": 10_000, "edges": 420}, {}, "stale_table", "5,000 more"),
         ({"written_at": NOW - QUIET_SECONDS}, {}, "writer_quiet", "2 minutes"),
         ({"written_at": NOW - 4000}, {}, "writer_quiet", "1 hour."),
         ({"written_at": NOW - 300_000}, {}, "writer_quiet", "3 days"),
@@ -52,7 +52,7 @@ def test_each_fault_gives_its_finding_alone(status, table, code, words):
         pytest.param({}, {}, id="healthy"),
         pytest.param({"goals": 0}, {"routed": False}, id="costs and no goals"),
         pytest.param({"transitions": 50, "nodes": 51}, {"transitions": 50}, id="a young run"),
-        pytest.param({"transitions": 10**6}, {}, id="only known edges since the table"),
+        pytest.param({"transitions": 10**6, "edges": 401}, {}, id="hardly a new edge"),
         pytest.param({"active_diffusions": 1}, None, id="the first table is coming"),
         pytest.param(
             {"transitions": 10**6, "edges": 900, "active_diffusions": 1}, {}, id="refreshing"

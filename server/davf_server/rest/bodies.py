@@ -116,7 +116,7 @@ class HeatMap(BaseModel):
     grid: bool = Field(description="Whether to draw square cells, with the first row on top.")
     field: Literal["value", "potential"]
     scale: Literal["linear", "log"]
-    low: float = Field(description="The value of the lowest colour.")
+    low: float = Field(description="Values up to this take the lowest colour.")
     high: float
     cells: list[float | None] = Field(description="Null where nothing was visited.")
     sources: list[int] = Field(description="The cells that hold a start.")

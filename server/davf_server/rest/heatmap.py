@@ -18,6 +18,7 @@ _FLOAT_CELLS = 96
 _SMALL_GRID = 128
 _LEAST_SHARE = 1 / 8  # Nodes that span less of the space than this would be a speck in it.
 _TINY = 0.01
+_FEW_ZEROS = 0.02
 
 
 @dataclass(frozen=True)
@@ -91,8 +92,9 @@ def _line(table: Table, columns: int | None) -> tuple[_Binned, _Binned]:
         row = Axis(label="", dimension=0, low=0, step=1, cells=1, whole=False)
         return line, _Binned(row, np.zeros_like(line.places))
     columns = columns or math.isqrt(axis.cells - 1) + 1
-    across = {"label": "plus", "low": 0, "cells": columns}
-    down = {"step": exact(int(axis.step) * columns), "cells": -(-axis.cells // columns)}
+    across = {"label": "column", "low": 0, "cells": columns}
+    step, rows = exact(int(axis.step) * columns), -(-axis.cells // columns)
+    down = {"label": "first obs of the row", "step": step, "cells": rows}
     return (
         _Binned(axis.model_copy(update=across), line.places % columns),
         _Binned(axis.model_copy(update=down), line.places // columns),
@@ -126,7 +128,8 @@ def _bin(table: Table, dimension: int, grid_cells: int) -> _Binned:
         places = (unsigned - np.uint64(low % 2**64)) // np.uint64(step)
     else:
         cells = _FLOAT_CELLS
-        step = high / cells - low / cells or 1 / cells  # Divided first, or it could overflow.
+        # Divided first, or it could overflow. A range of next to nothing gets some width.
+        step = max(high / cells - low / cells, abs(low) * 1e-14, 1e-300 if high > low else 0.01)
         places = np.clip(column.astype(np.float64) / step - low / step, 0, cells - 1)
     label = f"obs_{dimension}" if layout.width > 1 else "obs"
     axis = Axis(
@@ -159,4 +162,7 @@ def _colour_range(seen: Floats, scale: str) -> tuple[Literal["linear", "log"], f
         scale = "log"
     if scale == "log" and len(positive):
         return "log", positive.min(), high
+    # A goal's own cell is worth 0, and should not squeeze all the rest into the top colours.
+    if low == 0 and len(positive) >= (1 - _FEW_ZEROS) * len(seen) and positive.min() < high:
+        low = positive.min()
     return "linear", low, high

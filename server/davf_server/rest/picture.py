@@ -1,6 +1,7 @@
 """Draws a heat map as a PNG. Importing this loads matplotlib, which is slow."""
 
 import io
+import math
 import threading
 
 import numpy as np
@@ -8,7 +9,7 @@ from matplotlib import colormaps
 from matplotlib.colors import LogNorm, Normalize
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
-from matplotlib.ticker import FuncFormatter, MaxNLocator
+from matplotlib.ticker import MaxNLocator
 
 from davf_server.rest.bodies import Axis, HeatMap
 
@@ -37,7 +38,8 @@ def _figure(heat: HeatMap) -> Figure:
         interpolation="nearest",
     )
     units = heat.table.units if heat.field == "value" else heat.field
-    figure.colorbar(image, figure.add_axes((0.83, 0.17, 0.03, 0.75)), label=units)
+    extend = "min" if (cells < heat.low).any() else "neither"
+    figure.colorbar(image, figure.add_axes((0.83, 0.17, 0.03, 0.75)), label=units, extend=extend)
     keys = [
         axes.scatter(
             *np.divmod(np.array(places, int), heat.x.cells)[::-1],
@@ -57,15 +59,23 @@ def _figure(heat: HeatMap) -> Figure:
     figure.legend(handles=[*keys, unvisited], loc="lower center", ncols=3, frameon=False)
     for drawn, axis in ((axes.xaxis, heat.x), (axes.yaxis, heat.y)):
         drawn.set_label_text(axis.label)
-        drawn.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
-        drawn.set_major_formatter(_labels(axis))
+        places, labels = _ticks(axis) if axis.label else ([], [])
+        drawn.set_ticks(places, labels)
     table = heat.table
     title = f"{table.run}: table {table.version}, {table.method}, {table.signal}"
     axes.set_title(title, parse_math=False)  # A run's name is text, dollar signs and all.
     return figure
 
 
-def _labels(axis: Axis) -> FuncFormatter:
+def _ticks(axis: Axis) -> tuple[list[float], list[str]]:
+    """Return round places along an axis, counted in cells, and their labels."""
     if axis.whole:
-        return FuncFormatter(lambda cell, _: str(int(axis.low) + int(cell) * int(axis.step)))
-    return FuncFormatter(lambda cell, _: f"{float(axis.low) + (cell + 0.5) * float(axis.step):.3g}")
+        marks = MaxNLocator(6, integer=True, min_n_ticks=1).tick_values(0, axis.cells - 0.5)
+        cells = [int(cell) for cell in marks if 0 <= cell < axis.cells]
+        return [*cells], [str(int(axis.low) + cell * int(axis.step)) for cell in cells]
+    # In units of a power of ten, since the ends of the axis may be the largest floats there are.
+    unit = 10 ** math.floor(math.log10(float(axis.step)))
+    low, step = float(axis.low) / unit, float(axis.step) / unit
+    marks = MaxNLocator(6).tick_values(low, low + axis.cells * step)
+    inside = [mark for mark in map(float, marks) if 0 <= (mark - low) / step <= axis.cells]
+    return [(mark - low) / step - 0.5 for mark in inside], [f"{m * unit:g}" for m in inside]

@@ -57,6 +57,11 @@ def test_tiny_values_get_a_logarithmic_scale(walk):
     assert (heat(scale="linear")["scale"], heat(scale="linear")["low"]) == ("linear", 0)
 
 
+def test_a_goal_s_own_zero_does_not_use_up_the_colours(walk):
+    heat = walk(spaces.Discrete(64), range(64), gamma=0.999)()
+    assert (heat["cells"][63], heat["low"]) == (0, pytest.approx(0.999**62))
+
+
 def test_neighbouring_huge_integers_get_cells_of_their_own(walk):
     base = 2**62 + 1
     states = np.array([[-base, base], [-base, base + 1], [-base + 1, base + 1]])

@@ -5,7 +5,10 @@ import { brief, number } from "./format.js";
 import { themed } from "./theme.js";
 
 const FEW_POINTS = 2; // So short a line would be missed without its dots.
-const LOG_SCALE = { distr: 3, range: (_, low, high) => (low > 0 ? [low / 1.15, high * 1.15] : [1, 10]) };
+const LOG_SCALE = {
+  distr: 3,
+  range: (_, low, high) => (low > 0 ? [low / 1.15, high * 1.15] : [1, 10]),
+};
 
 export class Chart {
   #box = h("div.plot");
@@ -74,17 +77,18 @@ export class Chart {
     const axis = (log) => ({
       font,
       stroke: themed("muted"),
-      grid: { stroke: themed("grid"), width: 1, ...(log && { filter: decades }) },
+      grid: { stroke: themed("grid"), width: 1 },
       ticks: { show: false },
-      values: (_, splits) => splits.map((value) => (value == null ? "" : brief(value))),
-      ...(log && { filter: decades }),
+      values: (_, splits) => splits.map(brief),
+      ...(log && { splits: logSplits, filter: (_, splits) => splits }),
     });
+    const fromZero = (_, low, high) => [this.#zoomed ? low : 0, high];
     return {
       padding: [10, 16, 0, 0],
       legend: { show: false },
       cursor: { y: false, points: { show: false } },
       scales: {
-        x: { time: false, ...(logX && LOG_SCALE) },
+        x: { time: false, range: fromZero, ...(logX && LOG_SCALE) },
         y: { ...(logY && LOG_SCALE) },
       },
       axes: [
@@ -125,13 +129,13 @@ export class Chart {
   }
 }
 
-/** Keeps a logarithmic axis to a few round numbers. */
-function decades(_, splits) {
-  const span = Math.log10(splits.at(-1) / splits[0]);
-  const every = Math.ceil(span / 7) || 1;
-  return splits.map((value) => {
-    const [digit, power] = value.toExponential(0).split("e").map(Number);
-    const round = span < 0.8 || digit === 1 || (span < 2 && (digit === 2 || digit === 5));
-    return round && power % every === 0 ? value : null;
-  });
+/** A few round numbers for a logarithmic axis, however much or little it spans. */
+function logSplits(_plot, _axis, low, high) {
+  const span = Math.log10(high / low);
+  const digits = span < 0.8 ? [1, 1.2, 1.5, 2, 2.5, 3, 4, 5, 6, 8] : span < 3 ? [1, 2, 5] : [1];
+  const splits = [];
+  for (let power = Math.floor(Math.log10(low)); 10 ** power <= high; power += Math.ceil(span / 7)) {
+    splits.push(...digits.map((digit) => digit * 10 ** power));
+  }
+  return splits.filter((value) => low <= value && value <= high);
 }

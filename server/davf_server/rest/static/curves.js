@@ -5,6 +5,7 @@ import { Chart } from "./chart.js";
 import { card, choice, h, labelled, toggle } from "./dom.js";
 
 const POINTS = 1000;
+const EARLY_EPISODES = 200; // Thinning skips most of them, yet they can hold most of the steps.
 const WIDE_RATIO = 30; // Numbers this far apart are easier to compare on a logarithmic axis.
 
 export class Curves {
@@ -35,8 +36,11 @@ export class Curves {
   async #fetch({ id, name, status }) {
     if (this.#fetched.get(id)?.count === status.episodes) return;
     try {
-      const { episodes } = await get(runPath(name, "/episodes"), { thin: true, page_size: POINTS });
-      this.#fetched.set(id, { count: status.episodes, episodes });
+      const queries = [{ thin: true, page_size: POINTS }];
+      if (status.episodes > POINTS) queries.unshift({ page_size: EARLY_EPISODES });
+      const pages = await Promise.all(queries.map((query) => get(runPath(name, "/episodes"), query)));
+      const episodes = pages.map((page) => page.episodes).reduce(continued);
+      this.#fetched.set(id, { count: status.episodes, episodes: withoutStub(episodes) });
     } catch (error) {
       if (error.status !== 404) throw error; // A deleted run will be gone from the next list.
     }
@@ -66,10 +70,24 @@ export class Curves {
     const lines = this.#runs.map(({ name, colour }, index) => {
       const raw = curves[index].map((episode) => episode[metric]);
       const x = curves[index].map((episode) => episode.transitions);
-      return { label: name, colour, x, raw, y: smoothed(raw, this.#smoothing.valueAsNumber) };
+      const smooth = (values) => smoothed(values, this.#smoothing.valueAsNumber);
+      const geometric = logY && raw.every((value) => value > 0);
+      const y = geometric ? smooth(raw.map(Math.log)).map(Math.exp) : smooth(raw);
+      return { label: name, colour, x, y, raw };
     });
     this.#chart.set(lines, { xLabel: "steps", logX, logY, empty: this.empty });
   }
+}
+
+function continued(early, later) {
+  return [...early, ...later.filter(({ number }) => number > (early.at(-1)?.number ?? 0))];
+}
+
+/** An agent that stops leaves a last episode cut short, and not by the time limit of the others. */
+function withoutStub(episodes) {
+  const [before, last] = [episodes.slice(0, -1), episodes.at(-1)];
+  const usual = (other) => !other.terminated && other.steps === last.steps;
+  return !before.length || last.terminated || before.some(usual) ? episodes : before;
 }
 
 function isWide(numbers) {

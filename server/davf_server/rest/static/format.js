@@ -3,7 +3,7 @@
 const whole = new Intl.NumberFormat("en");
 const precise = new Intl.NumberFormat("en", { maximumSignificantDigits: 4 });
 const compact = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 4 });
-const relative = new Intl.RelativeTimeFormat("en", { style: "short" });
+const relative = new Intl.RelativeTimeFormat("en", { style: "narrow" });
 
 const isExtreme = (value) => value !== 0 && (Math.abs(value) < 1e-3 || Math.abs(value) >= 1e12);
 const scientific = (value) => value.toExponential(2).replace(/\.?0+e/, "e").replace("e+", "e");

@@ -32,10 +32,11 @@ export class HeatMap {
 
   set(heat) {
     this.#heat = heat;
-    const { low, high, field, table, x, y } = heat;
+    const { low, high, field, table, x, y, cells } = heat;
+    const least = `${cells.some((value) => value !== null && value < low) ? "≤ " : ""}${number(low)}`;
     const gradient = `linear-gradient(to right, ${STOPS.map((stop) => `rgb(${stop})`)})`;
     const units = h("span.muted", field === "value" ? table.units : field);
-    show(this.#bar, units, number(low), h("i", { style: `background: ${gradient}` }), number(high));
+    show(this.#bar, units, least, h("i", { style: `background: ${gradient}` }), number(high));
     this.#canvas.ariaLabel = `The ${field} of table ${table.version}, by ${x.label} and ${y.label}`;
     this.#draw();
   }
@@ -92,12 +93,12 @@ class Frame {
 }
 
 function drawCells(pen, { x, y, cells, low, high, scale }, frame) {
-  const warp = scale === "log" ? (value) => Math.log(Math.max(value, low)) : (value) => value;
+  const warp = scale === "log" ? Math.log : (value) => value;
   const span = warp(high) - warp(low);
   const image = new ImageData(x.cells, y.cells);
   cells.forEach((value, index) => {
     if (value === null) return;
-    image.data.set(colourAt(span ? (warp(value) - warp(low)) / span : 0), 4 * index);
+    image.data.set(colourAt(span ? (warp(Math.max(value, low)) - warp(low)) / span : 0), 4 * index);
   });
   const pixels = new OffscreenCanvas(x.cells, y.cells);
   pixels.getContext("2d").putImageData(image, 0, 0);

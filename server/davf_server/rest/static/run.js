@@ -10,7 +10,7 @@ import { ago, count } from "./format.js";
 import { lineColour } from "./theme.js";
 import { Values } from "./values.js";
 
-const RECENT_DIFFUSIONS = 20;
+const RECENT_DIFFUSIONS = 10;
 const COUNTS = {
   transitions: "Steps",
   episodes: "Episodes",
@@ -101,11 +101,13 @@ class RunPage {
   }
 
   #drawGrowth(episodes, status) {
-    const earlier = episodes.filter(({ transitions }) => transitions < status.transitions);
-    const points = status.nodes ? [{ transitions: 0, nodes: 0, edges: 0 }, ...earlier, status] : [];
-    const x = points.map(({ transitions }) => transitions);
+    const origin = { transitions: 0, nodes: 0, edges: 0 };
+    const sizes = [origin, ...episodes, ...this.#kept.map(({ table }) => table), status];
+    const bySteps = new Map(sizes.map((size) => [size.transitions, size]));
+    const x = sizes.some(({ nodes }) => nodes) ? [...bySteps.keys()].sort((a, b) => a - b) : [];
     const lines = ["nodes", "edges"].map((label, index) => {
-      return { label, colour: lineColour(2 + 2 * index), x, y: points.map((point) => point[label]) };
+      const y = x.map((steps) => bySteps.get(steps)[label]);
+      return { label, colour: lineColour(2 + 2 * index), x, y };
     });
     this.#growth.set(lines, { xLabel: "steps", empty: "The graph is empty." });
   }

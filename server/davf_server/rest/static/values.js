@@ -5,7 +5,7 @@ import { card, choice, h, labelled, show, toggle } from "./dom.js";
 import { count } from "./format.js";
 import { HeatMap } from "./heatmap.js";
 
-const FRAME_MS = 350;
+const FRAME_MS = 250;
 
 export class Values {
   #map = new HeatMap();
@@ -16,7 +16,8 @@ export class Values {
   #heat = null;
   #loaded = "";
   #loading = null;
-  #playing = false;
+  /** Stands for the playback under way, so that an earlier one knows that it was stopped. */
+  #playback = null;
 
   #slider = h("input", { type: "range", min: 0, ariaLabel: "Table version" });
   #play = h("button.play", { type: "button", onclick: () => this.#togglePlay() }, "Play");
@@ -32,7 +33,7 @@ export class Values {
     this.name = name;
     this.onShow = onShow;
     this.#slider.oninput = () => {
-      this.#playing = false;
+      this.#setPlayback(null);
       this.#goTo(this.#slider.valueAsNumber);
     };
     const saves = ["csv", "npz", "png"].map((format) =>
@@ -85,17 +86,20 @@ export class Values {
     this.#load();
   }
 
+  #setPlayback(playback) {
+    this.#playback = playback;
+    this.#play.textContent = playback ? "Pause" : "Play";
+  }
+
   async #togglePlay() {
-    if (this.#playing) return void (this.#playing = false);
-    this.#playing = true;
-    this.#play.textContent = "Pause";
+    const mine = this.#playback ? null : Symbol();
+    this.#setPlayback(mine);
     let index = this.#pinned === null ? 0 : this.#index;
-    while (this.#playing && index < this.#versions.length && this.element.isConnected) {
+    while (mine && mine === this.#playback && this.element.isConnected) {
       await Promise.all([this.#goTo(index), new Promise((resume) => setTimeout(resume, FRAME_MS))]);
       index = this.#index + 1;
+      if (this.#pinned === null) this.#setPlayback(null);
     }
-    this.#playing = false;
-    this.#play.textContent = "Play";
   }
 
   /** Fetches one picture at a time, so that a drag skips what it has already passed. */
