@@ -13,7 +13,8 @@ from davf_server.diffusion.gcn.training import Recipe, claim_device, train
 from davf_server.diffusion.problem import Report
 from davf_server.options import Options
 
-_RECIPE = Recipe(hidden=(32, 32), epochs=200, learning_rate=0.01)
+_RECIPE = Recipe(hidden=(32,), epochs=100, learning_rate=0.02)
+_UNROUTED_WEIGHT = 0.1  # A trail that found no goal is evidence of being far from one, but weak.
 
 
 def generalise(
@@ -21,8 +22,9 @@ def generalise(
 ) -> tuple[Floats, tuple[float, ...]]:
     """Return each node's predicted closeness to the signal's peak, and the loss curve.
 
-    Nodes whose closeness the data settles have it as a soft label. The others are only predicted.
-    The loss is the labels' cross-entropy plus λ times the mean of `Δf²` along edges.
+    Visited nodes have the exact solver's closeness as a soft label; the others are only predicted.
+    The loss is the labels' cross-entropy, plus λ times the mean of `Δf²` along edges, plus a decay
+    of the weights that fades as the data grows.
     """
     graph = targets.problem.graph
     recipe = _RECIPE.adjust(options, len(features), features)
@@ -31,16 +33,21 @@ def generalise(
     tails, heads = graph.tails[moves], graph.heads[moves]
     x = standardised(features).to(device)
     operator = Operator(lazy_walk(tails, heads, np.ones(len(tails)), len(x)), x)
-    rows = torch.tensor(np.flatnonzero(targets.routed), device=device)
-    labels = torch.tensor(targets.closeness).to(x)[rows]
+    visited = np.zeros(len(x), bool)
+    visited[graph.tails] = visited[graph.heads] = True
+    trust = np.where(targets.routed, 1.0, _UNROUTED_WEIGHT) * visited
+    labels, shares = torch.tensor(np.stack([targets.closeness, trust / trust.sum()])).to(x)
+    decay = 1 / np.count_nonzero(visited)
     befores, afters = torch.tensor(tails, device=device), torch.tensor(heads, device=device)
     torch.manual_seed(options.seed)
     network = Network((x.shape[1], *recipe.hidden, 1), silu, bias=True).to(device)
 
     def loss(epoch: int) -> Tensor:
         z = network(x, operator)[:, 0]
-        total = binary_cross_entropy_with_logits(z[rows], labels)
-        if recipe.smoothness:
+        total = binary_cross_entropy_with_logits(z, labels, shares, reduction="sum")
+        for layer in network.layers:
+            total = total + decay * layer.lin.weight.square().sum()
+        if recipe.smoothness and len(tails):
             f = z.sigmoid()
             total = total + recipe.smoothness * (f[befores] - f[afters]).square().mean()
         return total

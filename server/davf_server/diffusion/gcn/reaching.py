@@ -78,7 +78,6 @@ def reach(targets: Targets, options: Options, report: Report) -> tuple[Floats, t
         return total
 
     losses = train(network.parameters(), loss, recipe, report)
-    claim_device(options, len(closeness) * sum(recipe.hidden))
     with torch.no_grad():
         return logits(x, Operator(matrix, x)).sigmoid().cpu().numpy(), losses
 
