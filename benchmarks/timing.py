@@ -38,6 +38,12 @@ class Timing:
     unfinished: bool = False
     """Whether it was stopped early, which makes the time a lower bound."""
 
+    @classmethod
+    def of(cls, times: list[float], peak_bytes: int = 0, unfinished: bool = False) -> "Timing":
+        """Summarise the seconds that each repeat took."""
+        spread = min(times), max(times), len(times)
+        return cls(statistics.median(times), *spread, peak_bytes, unfinished)
+
 
 @dataclass(frozen=True)
 class Row:
@@ -87,7 +93,7 @@ def measure(
             unfinished = True
         times.append((clock() - start) / calls)
         peak = max(peak, sum(max(0, _peak(pid) - held) for pid, held in resident.items()))
-    return Timing(statistics.median(times), min(times), max(times), len(times), peak, unfinished)
+    return Timing.of(times, peak, unfinished)
 
 
 class Benchmark:

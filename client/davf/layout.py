@@ -105,6 +105,15 @@ class Layout:
                 return None
         return size
 
+    @cached_property
+    def wire_dtype(self) -> np.dtype[Any]:
+        """The narrowest type that holds every member."""
+        low, high = self.low.min().item(), self.high.max().item()
+        for narrow in map(np.iinfo, (np.uint8, np.int8, np.int16, np.int32) if self.whole else ()):
+            if narrow.min <= low and high <= narrow.max and narrow.bits < 8 * self.dtype.itemsize:
+                return np.dtype(narrow.dtype)
+        return self.dtype
+
     @property
     def action_count(self) -> int:
         """The columns of a table's action values, or 0 if the actions cannot be listed."""
@@ -275,7 +284,7 @@ class Layout:
         if block.dtype != dtype:
             with np.errstate(invalid="ignore", over="ignore"):
                 cast = block.astype(dtype)
-        exact = dtype.kind == "f" or cast is block or bool((cast == block).all())
+        exact = dtype.kind == "f" or np.can_cast(block.dtype, dtype) or bool((cast == block).all())
         if not cast.size or (
             exact and leaf.low.max() <= cast.min() and cast.max() <= leaf.high.min()
         ):

@@ -18,7 +18,7 @@ from davf.batch import check_counts, check_rewards
 from davf.errors import DavfError, InvalidInput, LimitExceeded
 from davf.limits import LARGEST_REWARD
 from davf.outbox import Outbox
-from davf.v1 import service_pb2, space_pb2
+from davf.v1 import service_pb2
 from davf.v1.run_pb2 import ENDING_TERMINATED, ENDING_TRUNCATED, ENDING_UNSPECIFIED, Ending, Piece
 
 if TYPE_CHECKING:
@@ -169,7 +169,7 @@ class Writer:
         self._admit()
         with self._lock:
             self._seal()
-            self._put(rows.tobytes(), action_rows.tobytes(), rewards.tobytes(), pieces)
+            self._put(rows, action_rows, rewards, pieces)
         self._outbox.wake(urgent=True)
 
     def flush(self, timeout: float | None = None) -> None:
@@ -260,19 +260,30 @@ class Writer:
         """Move the buffer to the outbox as one batch."""
         self._cut_piece(ENDING_UNSPECIFIED)
         if self._pieces:
-            columns = bytes(self._observations), bytes(self._actions), self._rewards.tobytes()
-            self._put(*columns, self._pieces)
+            rows = np.frombuffer(self._observations, self.run.observations.dtype)
+            actions = np.frombuffer(self._actions, self.run.actions.dtype)
+            self._put(rows, actions, np.frombuffer(self._rewards), self._pieces)
             self._empty()
 
-    def _put(self, rows: bytes, actions: bytes, rewards: bytes, pieces: Sequence[Piece]) -> None:
+    def _put(
+        self, rows: AnyArray, actions: AnyArray, rewards: AnyArray, pieces: Sequence[Piece]
+    ) -> None:
+        # The server writes every byte to its disk, so each column travels as narrow as it can.
+        small = rewards.clip(-128, 127).astype(np.int8)
+        rewards = small if (small == rewards).all() else rewards
+        rows = rows.astype(self.run.observations.wire_dtype, copy=False)
+        actions = actions.astype(self.run.actions.wire_dtype, copy=False)
         request = service_pb2.StreamTransitionsRequest()
         batch = request.batch  # Filled in place: a constructor would copy each column again.
         batch.pieces.extend(pieces)
-        batch.observations.dtype = dtype_code(self.run.observations.dtype)
-        batch.actions.dtype = dtype_code(self.run.actions.dtype)
-        batch.rewards.dtype = space_pb2.DTYPE_FLOAT64
-        batch.observations.data, batch.actions.data, batch.rewards.data = rows, actions, rewards
-        size = len(rows) + len(actions) + len(rewards) + _PIECE_BYTES * len(pieces)
+        size = _PIECE_BYTES * len(pieces)
+        for field, column in zip(
+            (batch.observations, batch.actions, batch.rewards),
+            (rows, actions, rewards),
+            strict=True,
+        ):
+            field.dtype, field.data = dtype_code(column.dtype), column.tobytes()
+            size += column.nbytes
         self._outbox.put(request, size)
 
     def _empty(self) -> None:

@@ -32,10 +32,11 @@ class ExactGraph:
         nodes = self._nodes.add(canonical(steps.observations))
         tails, heads = nodes[steps.tails], nodes[steps.tails + 1]
         edges = self._edges.add(_edge_keys(tails, steps.actions, heads, steps.terminal))
+        paid = steps.rewards != 0
         self._starts.add(nodes[steps.start_rows], 1.0)
         self._goals.add(tails[steps.goals], 1.0)
         self._counts.add(edges, 1.0)
-        self._reward_sums.add(edges, steps.rewards)
+        self._reward_sums.add(edges[paid], steps.rewards[paid])
 
     def absorb(self, graph: Graph) -> None:
         """Count all of another graph's transitions."""
@@ -82,7 +83,7 @@ class _Totals:
         if len(indices):
             if (needed := int(indices.max()) + 1) > len(self._sums):
                 self._sums = self.first(2 * needed)
-            np.add.at(self._sums, indices, amounts)
+            np.add.at(self._sums, indices.astype(np.intp, copy=False), amounts)
 
     def first(self, count: int) -> Floats:
         sums = np.zeros(count)

@@ -58,7 +58,7 @@ class Steps:
     def goals(self) -> Bools:
         """[T] Whether each step has a positive reward that follows a step without one."""
         positive = self.rewards > 0
-        follows = np.roll(positive, 1)
+        follows = np.concatenate([[False], positive])[:-1]
         filled = self.lengths > 0
         before = (self.previous_rewards > 0) & (self.first_steps > 0)
         follows[self.offsets[filled]] = before[filled]

@@ -31,11 +31,10 @@ class RayWorker:
                 if not self.alive:
                     raise Cancelled("the diffusion was cancelled")
                 self._messages = self._remote.remote(work, task)
-            for message in map(self._ray.get, self._messages):
-                if not isinstance(message, float):
-                    self._messages = None
-                    return message
+            while isinstance(message := self._ray.get(next(self._messages)), float):
                 report(message)
+            self._messages = None
+            return message
 
         return cluster.despite_losses(attempt)
 

@@ -1,0 +1,1 @@
+"""Peers that run in processes, or environments, of their own."""
