@@ -5,7 +5,7 @@ PROTOC := $(BIN)/python -m grpc_tools.protoc -Iproto
 # Where .ci/install puts the tools that some tests need.
 export PATH := $(CURDIR)/.tools/bin:$(PATH)
 
-.PHONY: install demo test lint stubs check-stubs
+.PHONY: install demo test lint docs stubs check-stubs
 
 install: .venv/.agents
 
@@ -20,6 +20,9 @@ lint: .venv/.dev check-stubs
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: .venv/.agents
+	$(BIN)/python -m davf_server.options_page > docs/options.md
 
 stubs: .venv/.dev
 	$(PROTOC) --plugin=$(BIN)/protoc-gen-mypy --python_out=$(STUBS) --mypy_out=quiet:$(STUBS) \
