@@ -15,7 +15,12 @@ from davf.errors import InvalidInput
 from davf.layout import Layout
 
 # `start_diffusion` would take these for its own arguments, not for options.
-_NOT_OPTIONS = {"sources": "use --source", "sinks": "use --sink", "features": "they need Python"}
+_NOT_OPTIONS = {
+    "sources": "use --source",
+    "sinks": "use --sink",
+    "features": "node features are given from Python",
+    "self": "see docs/options.md",
+}
 _PUNCTUATION = str.maketrans(dict.fromkeys(",;()[]", " "))
 
 
@@ -37,6 +42,8 @@ def diffuse(client: Client, arguments: Namespace) -> Result:
         f"{counted(info.nodes, 'node')} and {counted(info.edges, 'edge')}.",
         f"Its values are {info.units}s from {low:.4g} to {high:.4g}.",
     ]
+    if low == high:
+        lines.append("A flat table guides nothing; davf status says why it is flat.")
     return Result(asdict(info) | {"lowest_value": float(low), "highest_value": float(high)}, lines)
 
 

@@ -31,6 +31,8 @@ def status(client: Client, arguments: Namespace) -> Result:
     run = client.get_run(arguments.run)
     held = run.last_status
     graph = f"{run.nodes}, {counted(held.nodes, 'node')}, {counted(held.edges, 'edge')}"
+    if run.nodes != "exact" and not held.table_version:
+        graph = f"{run.nodes}, to be built by the first diffusion"
     table = f"version {held.table_version}" if held.table_version else "none yet"
     active = counted(held.active_diffusions, "diffusion")
     rows = [

@@ -19,6 +19,9 @@ _NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?$"
 # A spreadsheet that saves semicolons usually translates TRUE and FALSE as well.
 _TRUE = "true|t|yes|y|wahr|vrai|verdadero|verdadeiro|vero|waar"
 _FALSE = "false|f|no|n|falsch|faux|falso|onwaar"
+_WHOLE = re.compile(rb"(-?\d{1,20})([.,]0+)?")
+_EXPONENT = re.compile(rb"\d(\.\d+)?[eE]\+\d\d?")
+_NOT_IDS = {b"", b"nan", b"total", b"totals", b"grand total", b"sum"}
 
 
 class NumberReader:
@@ -122,9 +125,11 @@ def narrow(numbers: AnyArray) -> AnyArray:
 
 
 def episode_keys(cells: Any) -> tuple[Ints, Bools]:
-    """Return a number for each episode id, the same in every format, and which ids are missing."""
+    """Return a number for each episode id, the same in every format, and which cells are no id."""
     if isinstance(cells, np.ndarray):
-        cells = pa.array(cells.reshape(len(cells)))
+        if cells.size != len(cells):
+            raise InvalidInput(f"episode must hold one id a row; got {cells.shape[1:]}")
+        cells = pa.array(cells.ravel())
     if pa.types.is_integer(cells.type) and not cells.null_count:
         return _to_numpy(cells).astype(np.int64), np.zeros(len(cells), bool)
     if cells.type not in (pa.binary(), pa.large_binary(), pa.binary(16)):
@@ -133,11 +138,7 @@ def episode_keys(cells: Any) -> tuple[Ints, Bools]:
     names = [(name or b"").strip() for name in encoded.dictionary.to_pylist()]
     indices = _to_numpy(encoded.indices)
     keys = np.array([_key(name) for name in names], np.uint64).view(np.int64)
-    return keys[indices], np.array([name.lower() in (b"", b"nan") for name in names])[indices]
-
-
-_WHOLE = re.compile(rb"(-?\d{1,20})([.,]0+)?")
-_EXPONENT = re.compile(rb"\d(\.\d+)?[eE]\+\d\d?")
+    return keys[indices], np.array([name.lower() in _NOT_IDS for name in names])[indices]
 
 
 def _key(name: bytes) -> int:

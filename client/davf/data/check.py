@@ -51,7 +51,8 @@ class Checker:
         keys: Ints = np.zeros(count, np.int64)
         if "episode" in roles:
             keys, missing = episode_keys(chunk.cells[roles["episode"][0]])
-            faults += self._first("episode", missing[:, None], "each row needs an episode")
+            advice = "each row needs an episode's id; remove any row of totals or units"
+            faults += self._first("episode", missing[:, None], advice)
         if faults:
             row, position, advice = min(faults, key=lambda fault: fault[:2])
             raise InvalidInput(f"{self._describe(chunk, position, row)}; {advice}")
@@ -98,7 +99,7 @@ class Checker:
         if role in _FLAGS:
             yield from self._first(role, (block != 0) & (block != 1), "use true, false, 1 or 0")
             return
-        advice = "use a finite number, such as -1234.5 (--decimal allows thousands marks)"
+        advice = "use a finite number such as -1234.5, or give --decimal if it has thousands marks"
         yield from self._first(role, ~np.isfinite(block), advice)
         if role == "reward":
             huge = np.abs(block, dtype=np.float64) > LARGEST_REWARD

@@ -30,7 +30,9 @@ class Columns:
 
     def __init__(self, names: Sequence[str], renames: Renames) -> None:
         self.names = [name.strip() for name in names]
-        self._renames = renames
+        self._renames = {
+            role: [given] if isinstance(given, str) else given for role, given in renames.items()
+        }
         self._plain = [_plain(name) for name in names]
         self.roles = {role: found for role in ROLES if (found := self._find(role))}
 
@@ -45,22 +47,26 @@ class Columns:
         used = set(self.used)
         return [name for position, name in enumerate(self.names) if name and position not in used]
 
+    @property
+    def missing(self) -> list[str]:
+        """The roles that a log must have, and this one has not."""
+        return [role for role in ROLES if role not in self.roles and role not in _OPTIONAL]
+
     def check(self) -> None:
         """Raise unless the header leaves no doubt about any role."""
         for role in self._renames.keys() - set(ROLES):
             raise InvalidInput(f"--column maps one of {', '.join(ROLES)}; got {role!r}")
-        for role in ROLES:
-            if role in self._renames:
-                for name in self._renames[role]:
-                    if not self._named(name, role):
-                        raise InvalidInput(f"there is no column {name!r} among {self._listed()}")
-            if role in self.roles:
-                self._check_role(role)
-            elif role not in _OPTIONAL:
-                raise InvalidInput(
-                    f"there is no column {role} among {self._listed()}; "
-                    f"name it with --column {role}=NAME"
-                )
+        for role, names in self._renames.items():
+            for name in names:
+                if not self._named(name, role):
+                    raise InvalidInput(f"there is no column {name!r} among {self._listed()}")
+        if missing := self.missing:
+            raise InvalidInput(
+                f"there is no column for {', '.join(missing)} among {self._listed()}; "
+                f"map the log's own names, as in --column {missing[0]}=NAME"
+            )
+        for role in self.roles:
+            self._check_role(role)
 
     def _check_role(self, role: str) -> None:
         found = self.roles[role]

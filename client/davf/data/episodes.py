@@ -98,7 +98,7 @@ class Cutter:
         pieces = []
         for key, row, steps, reward, ending in zip(*(c.tolist() for c in columns), strict=True):
             # A row's number makes the name, since a log may use an id again once it has ended.
-            name, done, before = self._open.pop(key, None) or (str(row), 0, 0.0)
+            name, done, before = self._open.pop(key, (str(row), 0, 0.0))
             pieces.append(
                 Piece(
                     episode=name,

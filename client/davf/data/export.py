@@ -4,7 +4,7 @@ import csv
 import io
 from collections.abc import Iterable, Mapping
 from dataclasses import fields
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 
@@ -34,7 +34,7 @@ def write_values_csv(table: Table, file: IO[bytes]) -> None:
 
 def write_values_npz(table: Table, file: IO[bytes]) -> None:
     """Write arrays with a row for each node, which `numpy.load` reads without unpickling."""
-    arrays = {
+    arrays: dict[str, Any] = {
         "observations": table.nodes,
         "values": table.node_values,
         "potentials": table.node_potentials,
@@ -71,15 +71,16 @@ def write_nodes_csv(graph: Graph, file: IO[bytes]) -> None:
 
 def write_graph_npz(graph: Graph, file: IO[bytes]) -> None:
     """Write arrays under the names, and in the types, that PyTorch Geometric's `Data` expects."""
-    arrays = {
+    arrays: dict[str, Any] = {
         "x": graph.nodes.astype(np.float32),
         "edge_index": np.stack([graph.tails, graph.heads]).astype(np.int64),
         "edge_weight": graph.counts.astype(np.float32),
         "observations": graph.nodes,
         "starts": graph.starts,
         "goals": graph.goals,
+        **_edge_columns(graph),
     }
-    np.savez(file, **arrays, **_edge_columns(graph))
+    np.savez(file, **arrays)
 
 
 def write_graphml(graph: Graph, file: IO[bytes]) -> None:

@@ -13,7 +13,7 @@ from davf.data.episodes import Cutter
 from davf.data.infer import Kind, declared_space, describe_space
 from davf.data.log import Log, read_log
 from davf.data.segments import Segment, plan
-from davf.errors import InvalidInput, NotFound, Unavailable
+from davf.errors import DeadlineExceeded, InvalidInput, NotFound, Unavailable
 from davf.layout import Layout
 from davf.run import Run
 from davf.spaces import Space
@@ -85,7 +85,13 @@ def import_log(
             settings = _roomy_window(log.observations, settings.get("nodes")) | settings
         if not dry_run:
             run = run or client.create_run(name, *spaces, exist_ok=True, **settings)
-            _store(log, run, segments, partial(progress, "storing"))
+            try:
+                _store(log, run, segments, partial(progress, "storing"))
+            except (Unavailable, DeadlineExceeded) as error:
+                raise type(error)(
+                    f"the server at {client.address} stopped answering; "
+                    "import the log again to store the rest"
+                ) from None
         window = run.window if run else settings.get("window", 0)
         transitions = new_rows + (run.last_status.transitions if run else 0)
         unflagged = len(log.census.unflagged)

@@ -29,7 +29,11 @@ Wanted: TypeAlias = tuple[Layout | Kind, Layout | Kind]
 
 _READERS = {".parquet": read_parquet, ".pq": read_parquet, ".npz": read_npz}
 _MINARI_ID = re.compile(r"\w[\w/-]*-v\d+")
-_UNREADABLE = (ValueError, EOFError, csv.Error, zipfile.BadZipFile, zlib.error, pa.ArrowException)
+# All that the formats' libraries raise for a damaged file.
+_UNREADABLE = (
+    *(OSError, ValueError, EOFError, KeyError, RuntimeError),
+    *(csv.Error, zipfile.BadZipFile, zlib.error, pa.ArrowException),
+)
 
 
 @dataclass(frozen=True)
@@ -58,8 +62,8 @@ def read_log(
             log = _read(_open(path, renames, wanted), spool, decimal, wanted, progress)
         except DavfError as error:
             raise type(error)(f"{path}: {error}") from None
-        except (OSError, *_UNREADABLE) as error:
-            reason = getattr(error, "strerror", None) or error
+        except _UNREADABLE as error:
+            reason = " ".join(str(getattr(error, "strerror", None) or error).split())
             raise InvalidInput(f"cannot read {path}: {reason}") from None
         yield log
 

@@ -5,6 +5,8 @@ import shutil
 import tempfile
 import zipfile
 from collections.abc import Generator
+from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -37,14 +39,15 @@ def _parquet_chunks(path: Path, columns: Columns) -> Generator[Chunk, None, None
         total, rows = file.metadata.num_rows, 0
         if not total:
             return
-        groups = map(file.metadata.row_group, range(file.num_row_groups))
-        cells = sum(g.column(n).num_values for g in groups for n in range(g.num_columns))
         names = {position: file.schema_arrow[position].name for position in columns.used}
-        step = max(1, CHUNK_CELLS * total // cells)
-        for batch in file.iter_batches(step, columns=list(names.values()), use_threads=False):
+        batches = partial(file.iter_batches, columns=list(names.values()), use_threads=False)
+        row_cells = 1 + sum(row.nbytes for row in islice(batches(1), 1)) // 8
+        for batch in batches(max(1, CHUNK_CELLS // row_cells)):
             chunk = {position: batch[name] for position, name in names.items()}
             yield Chunk(chunk, row_locator(rows), (rows + len(batch)) / total)
             rows += len(batch)
+    if rows != total:
+        raise InvalidInput(f"it is damaged: it should have {total} rows, but has {rows}")
 
 
 def _npz_chunks(path: Path, columns: Columns) -> Generator[Chunk, None, None]:

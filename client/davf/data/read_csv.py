@@ -5,10 +5,13 @@ Arrow does the bulk. The `csv` module, which knows line numbers, finds the heade
 
 import csv
 import io
+import os
+import reprlib
 from collections.abc import Generator, Iterator
 from functools import partial, reduce
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -20,7 +23,7 @@ from davf.errors import InvalidInput
 
 _DELIMITERS = ",;\t|"
 _HEADER_LINES = 100
-_LINE_BYTES = 8 << 20
+_BLOCK_BYTES = 8 << 20
 _BLANK = " \t\r\n\v\f"
 
 
@@ -36,72 +39,79 @@ class _CsvFile:
         self._compression = "gzip" if path.suffix.lower() == ".gz" else None
         self.columns, self.delimiter, self._header_line = self._find_header(renames)
         self._width = self._find_width()
+        self._checked = False
 
     def chunks(self) -> Generator[Chunk, None, None]:
         """Yield the rows that are not blank, as text."""
         if not self._width:
             return
-        used, rows, quotes_checked = self.columns.used, 0, False
-        with pa.OSFile(str(self._path)) as file:
-            size = file.size()
-            for batch in self._batches(file):
-                # A stray quote in a column that is not read would swallow the rows below it.
-                others = (batch[n] for n in set(range(self._width)).difference(used))
-                if not quotes_checked and any(map(_spans_lines, others)):
-                    self._check_rows()
-                    quotes_checked = True
-                if pc.any(_blank(batch[used[0]])).as_py():
-                    blank = reduce(pc.and_, (_blank(batch[n]) for n in used))
-                    batch = batch.filter(pc.invert(blank))
-                if len(batch):
-                    cells = {position: batch[position] for position in used}
-                    yield Chunk(cells, partial(self._locate, rows), file.tell() / size)
-                    rows += len(batch)
+        used, rows = self.columns.used, 0
+        unused = set(range(self._width)).difference(used)
+        for batch, done in self._batches():
+            # A stray quote in a column that is not read would swallow the rows below it.
+            if any(_spans_lines(batch[position]) for position in unused):
+                self._check_rows()
+            if _blank(batch[used[0]]).true_count:
+                batch = batch.filter(pc.invert(reduce(pc.and_, (_blank(batch[n]) for n in used))))
+            if len(batch):
+                yield Chunk({n: batch[n] for n in used}, partial(self._locate, rows), done)
+                rows += len(batch)
 
-    def _batches(self, file: pa.NativeFile) -> Iterator[pa.RecordBatch]:
-        names = [str(position) for position in range(self._width)]
+    def _batches(self) -> Iterator[tuple[pa.RecordBatch, float]]:
+        count = 0
         try:
-            yield from pyarrow.csv.open_csv(
-                pa.input_stream(file, compression=self._compression),
-                pyarrow.csv.ReadOptions(
-                    column_names=names,
-                    skip_rows=self._header_line,
-                    block_size=min(_LINE_BYTES, max(1 << 20, self._width << 16)),
-                    use_threads=False,
-                ),
-                pyarrow.csv.ParseOptions(
-                    delimiter=self.delimiter,
-                    newlines_in_values=True,
-                    invalid_row_handler=partial(_skip_if_blank, self.delimiter),
-                ),
-                pyarrow.csv.ConvertOptions(
-                    column_types=dict.fromkeys(names, pa.string()), check_utf8=False
-                ),
-            )
+            for batch in self._parse(on_uneven_row=None):
+                yield batch
+                count += 1
         except pa.ArrowInvalid:
             self._check_rows()
-            raise
+            # Only blank rows are uneven, so they can go. Arrow cannot take up where it stopped.
+            yield from islice(self._parse(on_uneven_row=lambda row: "skip"), count, None)
+
+    def _parse(self, on_uneven_row: Any) -> Iterator[tuple[pa.RecordBatch, float]]:
+        """Yield blocks of rows, each with the share of the file that has been read."""
+        names = [str(position) for position in range(self._width)]
+        reading = pyarrow.csv.ReadOptions(
+            column_names=names,
+            skip_rows=self._header_line,
+            block_size=min(_BLOCK_BYTES, max(1 << 20, self._width << 16)),
+            use_threads=False,
+        )
+        parsing = pyarrow.csv.ParseOptions(
+            delimiter=self.delimiter, newlines_in_values=True, invalid_row_handler=on_uneven_row
+        )
+        as_text = pyarrow.csv.ConvertOptions(
+            column_types=dict.fromkeys(names, pa.string()), check_utf8=False
+        )
+        with pa.OSFile(os.fsencode(self._path)) as file:
+            size, stream = file.size(), pa.input_stream(file, compression=self._compression)
+            for batch in pyarrow.csv.open_csv(stream, reading, parsing, as_text):
+                yield batch, min(1, file.tell() / size)
 
     def _find_header(self, renames: Renames) -> tuple[Columns, str, int]:
-        """Take the line, and the delimiter, that give the most roles a column."""
+        """Take the first line, and the delimiter, that give every role a column."""
         with self._text() as text:
-            lines = list(islice(io.StringIO(text.read(_LINE_BYTES), newline=""), _HEADER_LINES))
-        headers = [
+            lines = list(islice(io.StringIO(text.read(_BLOCK_BYTES), newline=""), _HEADER_LINES))
+        if any("\0" in line for line in lines):
+            raise InvalidInput("it is not UTF-8 text. Save it as CSV UTF-8, Parquet or NPZ")
+        headers = (
             (Columns(next(csv.reader([line], delimiter=mark)), renames), mark, number)
             for number, line in enumerate(lines, 1)
             for mark in _DELIMITERS
-            if mark in line and any(map(str.isalpha, line))
-        ]
-        best = max(headers, key=lambda h: (len(h[0].roles), len(h[0].names)), default=None)
-        if not (best and best[0].roles) and any("\0" in line for line in lines):
-            raise InvalidInput("it is not UTF-8 text. Save it as CSV UTF-8, Parquet or NPZ")
-        if best is None:
-            raise InvalidInput(
-                "it has no header. Its first line should name the columns, parted by commas: "
-                "episode,obs,action,reward,next_obs,terminated,truncated"
-            )
-        best[0].check()
-        return best
+            if mark in line
+        )
+        incomplete = []
+        for columns, delimiter, line in headers:
+            if not columns.missing:
+                columns.check()
+                return columns, delimiter, line
+            incomplete.append(columns)
+        if incomplete:
+            max(incomplete, key=lambda columns: (len(columns.roles), len(columns.names))).check()
+        raise InvalidInput(
+            "it has no header. Its first line should name the columns, parted by commas: "
+            "episode,obs,action,reward,next_obs,terminated,truncated"
+        )
 
     def _find_width(self) -> int:
         """Count a row's cells. Only the header, or only the rows, may end with a delimiter."""
@@ -120,11 +130,14 @@ class _CsvFile:
         return f"line {next(islice(lines, rows_before + row, None))}"
 
     def _check_rows(self) -> None:
-        for line, cells in self._records(strict=True):
+        """Raise at the first row that is uneven or badly quoted. It is slow, so is done once."""
+        checked, self._checked = self._checked, True
+        for line, cells in () if checked else self._records(strict=True):
             if len(cells) != self._width:
                 raise InvalidInput(
-                    f"line {line} has {len(cells)} cells, not {self._width}. Give each column a "
-                    f"cell, and put quotes around a cell that holds {self.delimiter!r}"
+                    f"line {line} should have {self._width} cells, but has {len(cells)}: "
+                    f"{reprlib.repr(self.delimiter.join(cells))}. Give each column a cell, and "
+                    f"put quotes around a cell that holds {self.delimiter!r}"
                 )
 
     def _records(self, strict: bool = False) -> Iterator[tuple[int, list[str]]]:
@@ -144,12 +157,8 @@ class _CsvFile:
                 ) from None
 
     def _text(self) -> io.TextIOWrapper:
-        stream = pa.input_stream(str(self._path), compression=self._compression)
+        stream = pa.input_stream(pa.OSFile(os.fsencode(self._path)), compression=self._compression)
         return io.TextIOWrapper(stream, "utf-8-sig", errors="replace", newline="")
-
-
-def _skip_if_blank(delimiter: str, row: pyarrow.csv.InvalidRow) -> str:
-    return "error" if row.text.strip(_BLANK + delimiter + '"') else "skip"
 
 
 def _blank(text: pa.Array) -> pa.Array:

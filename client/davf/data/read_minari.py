@@ -16,7 +16,14 @@ from davf.layout import Layout
 
 def read_minari(path: Path, known: Sequence[Layout]) -> Source:
     """Open a dataset by its folder or its id. `known` layouts decide the order of a Dict's keys."""
-    dataset = _load(path)
+    try:
+        dataset = _load(path)
+    except ImportError:
+        raise InvalidInput(
+            'reading a Minari dataset needs an extra: pip install ".[minari]" in a clone of davf'
+        ) from None
+    except (AssertionError, AttributeError, TypeError):  # Minari's ways of checking metadata.
+        raise InvalidInput("the dataset's metadata.json is damaged") from None
     space, texts = dataset.observation_space, []
     if isinstance(space, spaces.Dict):
         texts = [key for key, part in space.items() if isinstance(part, spaces.Text)]
@@ -32,14 +39,10 @@ def read_minari(path: Path, known: Sequence[Layout]) -> Source:
 
 
 def _load(path: Path) -> Any:
-    try:
-        import minari
-        from minari.dataset.minari_storage import MinariStorage
-        from minari.storage.datasets_root_dir import get_dataset_path
-    except ImportError:
-        raise InvalidInput(
-            'reading a Minari dataset needs an extra: pip install ".[minari]" in a clone of davf'
-        ) from None
+    import minari
+    from minari.dataset.minari_storage import MinariStorage
+    from minari.storage.datasets_root_dir import get_dataset_path
+
     root = path if path.is_dir() else get_dataset_path(path.as_posix())
     folder = root / "data" if (root / "data").is_dir() else root
     if not (folder / "metadata.json").is_file():

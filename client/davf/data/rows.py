@@ -1,14 +1,16 @@
 """Checked transitions, and the temporary file that holds them until all are known to be good."""
 
 import hashlib
+import os
 import tempfile
 from bisect import bisect_right
 from collections.abc import Collection
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from davf.arrays import AnyArray, Bools, Floats, Ints
+from davf.errors import LimitExceeded
 
 
 class Rows(NamedTuple):
@@ -23,12 +25,17 @@ class Rows(NamedTuple):
     truncated: Bools
 
 
+class _Column(NamedTuple):
+    offset: int
+    row: np.dtype[Any]
+
+
 class Spool:
     """A whole log on disk. What is stored is then what was checked, even if the file changes."""
 
     def __init__(self) -> None:
         self._file = tempfile.TemporaryFile()  # noqa: SIM115  (`close` closes it.)
-        self._offsets: list[int] = []
+        self._chunks: list[list[_Column]] = []
         self._starts = [0]
 
     def __len__(self) -> int:
@@ -36,21 +43,18 @@ class Spool:
 
     def append(self, rows: Rows) -> None:
         """Add rows at the end."""
-        self._offsets.append(self._file.seek(0, 2))
         self._starts.append(len(self) + len(rows.rewards))
-        for column in rows:
-            np.save(self._file, column)
+        self._chunks.append([self._write(column) for column in rows])
 
     def read(self, start: int, stop: int) -> Rows:
         """Return the rows from `start` up to `stop`."""
         parts = []
-        for chunk in range(bisect_right(self._starts, start) - 1, len(self._offsets)):
+        for chunk in range(bisect_right(self._starts, start) - 1, len(self._chunks)):
             first = self._starts[chunk]
             if first >= stop:
                 break
-            self._file.seek(self._offsets[chunk])
-            wanted = slice(max(0, start - first), stop - first)
-            parts.append([np.load(self._file)[wanted] for _ in Rows._fields])
+            wanted = range(self._starts[chunk + 1] - first)[max(0, start - first) : stop - first]
+            parts.append([self._read(column, wanted) for column in self._chunks[chunk]])
         return Rows._make(np.concatenate(column) for column in zip(*parts, strict=True))
 
     def digests(self, lengths: Collection[int]) -> dict[int, str]:
@@ -73,6 +77,21 @@ class Spool:
     def close(self) -> None:
         """Free the disk."""
         self._file.close()
+
+    def _write(self, column: AnyArray) -> _Column:
+        offset = self._file.seek(0, os.SEEK_END)
+        try:
+            self._file.write(column.tobytes())
+        except OSError as error:
+            raise LimitExceeded(
+                f"cannot keep the checked rows in {tempfile.gettempdir()}: {error.strerror}. "
+                "Set TMPDIR to a folder with more room"
+            ) from None
+        return _Column(offset, np.dtype((column.dtype, column.shape[1:])))
+
+    def _read(self, column: _Column, rows: range) -> AnyArray:
+        self._file.seek(column.offset + rows.start * column.row.itemsize)
+        return np.frombuffer(self._file.read(len(rows) * column.row.itemsize), column.row)
 
 
 def _codes(numbers: AnyArray) -> Ints:
