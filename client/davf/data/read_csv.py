@@ -46,10 +46,10 @@ class _CsvFile:
         if not self._width:
             return
         used, rows = self.columns.used, 0
-        unused = set(range(self._width)).difference(used)
+        texts = [*set(range(self._width)).difference(used), *self.columns.roles.get("episode", ())]
         for batch, done in self._batches():
-            # A stray quote in a column that is not read would swallow the rows below it.
-            if any(_spans_lines(batch[position]) for position in unused):
+            # A stray quote in a column that need not hold numbers would swallow the rows below it.
+            if any(_spans_lines(batch[position]) for position in texts):
                 self._check_rows()
             if _blank(batch[used[0]]).true_count:
                 batch = batch.filter(pc.invert(reduce(pc.and_, (_blank(batch[n]) for n in used))))

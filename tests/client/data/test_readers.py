@@ -113,6 +113,9 @@ FAULTS = {
     "line 2 has a quote that is not closed": each_line(lambda line: line + ",a").replace(
         "e,a", 'e,"a', 1
     ),
+    "line 3 has a quote that is not closed": SAVED["columns in another order"].replace(
+        "0.25,0\n", '0.25,"0\n'
+    ),
     "no column for reward among .*'gain'.*--column reward=NAME": CLEAN.replace("reward", "gain"),
     "obs cannot be read from 'obs_0', 'obs_2'": CLEAN.replace(",obs_1", ",obs_2"),
     "reward cannot be read from 'reward', 'Reward'": CLEAN.replace("truncated", "Reward"),
