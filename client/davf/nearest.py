@@ -1,11 +1,14 @@
 """Shares an observation among the nodes nearest to it."""
 
+import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 from scipy.spatial import KDTree
 
+from davf import history
 from davf.arrays import AnyArray, Bools, Floats, Ints
 from davf.v1 import table_pb2
 
@@ -32,6 +35,9 @@ class NearestLookup:
 
     def __init__(self, rule: table_pb2.Nearest, nodes: AnyArray) -> None:
         self.rule = rule
+        self._history = rule.history if rule.HasField("history") else None
+        if self._history is not None:
+            nodes = np.array(self._history.positions)[:, None]
         self._scales = np.array(rule.scales)
         # Measuring from a node keeps the digits of observations that lie far from 0.
         self._origin = nodes[0].astype(np.float64)
@@ -39,7 +45,49 @@ class NearestLookup:
         self._count = min(rule.neighbours + 1, len(nodes))
 
     def share(self, rows: AnyArray) -> Shares:
-        """Return the nodes that each row belongs to."""
+        """Return the nodes that each row belongs to. With history, the rows are one episode."""
+        if self._history is not None:
+            rows = history.positions(self._history, rows)[:, None]
+        return self._share(rows)
+
+    def follow(self, column: Floats, default: float) -> Callable[[AnyArray], float]:
+        """Return a function from each row of one episode, in turn, to its blend of `column`."""
+        quick = self.rule.power == 2 and 1 < len(self._points) <= _FEW_NODES
+        blend = (self._quick_blend if quick else self._general_blend)(column, default)
+        if self._history is None:
+            return blend
+        advance = history.follow(self._history)
+        return lambda row: blend(np.array([advance(row)]))
+
+    def _general_blend(self, column: Floats, default: float) -> Callable[[AnyArray], float]:
+        def blend(row: AnyArray) -> float:
+            shares = self._share(row[None])
+            return float(shares.weights[0] @ column[shares.nodes[0]] if shares.known else default)
+
+        return blend
+
+    def _quick_blend(self, column: Floats, default: float) -> Callable[[AnyArray], float]:
+        """A wrapper pays for this at every step, and NumPy's overhead is most of the price."""
+        origin, scales, norms, count = self._origin, self._scales, self._norms, self._count
+        doubled, reach, general = self._doubled, self.rule.reach, self._general_blend
+
+        def blend(row: AnyArray) -> float:
+            point = (row - origin) * scales
+            squares = norms - point.dot(doubled)
+            found = squares.argpartition(count - 1)[:count]
+            norm = float(point.dot(point))
+            *near, edge = [math.sqrt(abs(norm + square)) for square in squares[found].tolist()]
+            if not min(near) <= reach:
+                return default
+            total = weighted = 0.0
+            for distance, value in zip(near, column[found].tolist(), strict=False):
+                total += edge - distance
+                weighted += (edge - distance) * value
+            return weighted / total if total > 1e-6 else general(column, default)(row)
+
+        return blend
+
+    def _share(self, rows: AnyArray) -> Shares:
         distances = np.empty((len(rows), self._count))
         nodes = np.empty(distances.shape, np.intp)
         step = max(1, _BLOCK // max(len(self._scales), min(len(self._points), _FEW_NODES)))
@@ -62,7 +110,7 @@ class NearestLookup:
             return self._search_fractional(points, 4 * self._count)
         nodes, width = self._points.shape
         if self.rule.power == 2 and width > _TREE_WIDTH and nodes <= _FEW_NODES:
-            squares = self._norms - 2 * points @ self._points.T
+            squares = self._norms - points @ self._doubled
             found = np.argpartition(squares, self._count - 1, axis=1)[:, : self._count]
             return self._rank(points, found)
         return self._query(points, self._count, self.rule.power)
@@ -92,6 +140,10 @@ class NearestLookup:
     @cached_property
     def _tree(self) -> KDTree:
         return KDTree(self._points)
+
+    @cached_property
+    def _doubled(self) -> Floats:
+        return np.ascontiguousarray(2 * self._points.T)
 
     @cached_property
     def _norms(self) -> Floats:

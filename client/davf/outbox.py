@@ -62,7 +62,7 @@ class Outbox:
         """Have the thread deliver soon, or with `urgent` at once."""
         with self._waking:
             self._wanted = True
-            if not self.awake:
+            if not self.awake and not self._abandoned:
                 self.awake = True
                 threading.Thread(target=self._work, name="davf-writer", daemon=False).start()
         if urgent:

@@ -74,7 +74,9 @@ class Run:
         """The space that the run was created with."""
         return self.actions.space
 
-    def writer(self, *, id: str | None = None, timeout: float = 60.0) -> Writer:
+    def writer(
+        self, *, id: str | None = None, timeout: float = 60.0, background: bool = True
+    ) -> Writer:
         """Return a new writer.
 
         Args:
@@ -82,8 +84,10 @@ class Run:
                 batches once, so an id is only for repeating the very same `add_batch` calls.
             timeout: Seconds that it waits for an absent server when it must wait: in `flush`,
                 or with a full buffer.
+            background: Whether a thread sends the steps. Without one they go at each `flush`,
+                so several writers reach the server in an order that can be repeated.
         """
-        return Writer(self, id, timeout)
+        return Writer(self, id, timeout, background)
 
     def writers(self, prefix: str = "") -> dict[str, int]:
         """Fetch how many batches each writer whose id begins with `prefix` has made durable."""

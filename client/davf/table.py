@@ -1,7 +1,7 @@
 """A table of values, evaluated where it is held."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -43,7 +43,7 @@ class Table:
     observations: Layout
     actions: Layout
     nodes: AnyArray
-    """Each node's observation as a row, or its position where the graph has its own features."""
+    """Each node's observation as a row."""
     node_values: Floats
     node_potentials: Floats
     node_action_values: Floats | None
@@ -94,6 +94,24 @@ class Table:
     def known(self, observations: Any) -> Any:
         """Return whether each observation was in the graph, or near enough to one that was."""
         return self._read(observations, self._known)
+
+    def follow(self) -> Callable[[Any], float]:
+        """Return a function from each observation of one episode, in turn, to its potential.
+
+        It is quicker than `potential`, and keeps track of the episode for a table with history.
+        """
+        if isinstance(self._lookup, ExactLookup):
+            return lambda observation: float(self.potential(observation))
+        blend = self._lookup.follow(self.node_potentials, self.default_potential)
+        layout, flat = self.observations, (self.observations.width,)
+
+        def potential(observation: Any) -> float:
+            is_row = type(observation) is np.ndarray and observation.shape == flat
+            if is_row and observation.dtype == layout.dtype:
+                return blend(observation)
+            return blend(layout.rows([observation], bounded=False)[0])
+
+        return potential
 
     def evaluate(self, rows: AnyArray) -> tuple[Floats, Floats, Bools, Floats | None]:
         """Return the values, potentials, knownness and action values of checked rows."""

@@ -48,9 +48,12 @@ class Writer:
     are unsent. A forked or unpickled writer starts afresh, with a new id and an empty buffer.
     """
 
-    def __init__(self, run: "Run", id: str | None = None, timeout: float = 60.0) -> None:
+    def __init__(
+        self, run: "Run", id: str | None = None, timeout: float = 60.0, background: bool = True
+    ) -> None:
         self.run = run
         self.timeout = timeout
+        self._background = background
         self._encode_observation = run.observations.encode
         self._encode_action = run.actions.encode
         self._step_bytes = run.observations.low.nbytes + run.actions.low.nbytes + 8
@@ -64,12 +67,14 @@ class Writer:
         self.id = id or uuid.uuid4().hex
         self._lock = threading.Lock()
         self._outbox = Outbox(self.run.client.connection, self.run.ref, self.id, self._collect)
+        if not self._background:
+            self._outbox.abandon()
         self._episodes = 0
         self._position: _Position | None = None
         self._empty()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Writer, (self.run, None, self.timeout)
+        return Writer, (self.run, None, self.timeout, self._background)
 
     @property
     def has_room(self) -> bool:

@@ -14,6 +14,10 @@ class SolverOptions(OptionGroup):
     signal: Literal["reward", "novelty", "auto"] = option(
         "reward", "What is diffused. `auto` is novelty as long as it is needed, then reward."
     )
+    shaping: bool = option(
+        False,
+        "Give potentials in the units of the reward, ready to add to it; 0 if rewards are dense.",
+    )
     seed: int = option(0, "The same seed gives the same table on a CPU.", ge=0, lt=2**32)
     tolerance: float = option(
         1e-9,

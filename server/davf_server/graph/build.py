@@ -4,6 +4,7 @@ from davf_server.diffusion.problem import Memo
 from davf_server.graph.built import Built
 from davf_server.graph.episodes import stitch
 from davf_server.graph.landmarks import build_landmarks
+from davf_server.graph.radius import build_radius
 from davf_server.graph.steps import Steps
 from davf_server.options import Options
 
@@ -14,7 +15,5 @@ def build(steps: Steps, kind: str, options: Options, memo: Memo) -> Built:
     """Build the `landmarks` or the `radius` graph of at least one step."""
     episodes = stitch(steps)
     if kind == "radius":
-        from davf_server.graph.radius import build_radius
-
         return build_radius(episodes, options)
-    return build_landmarks(episodes, options)
+    return build_landmarks(episodes, options, memo)

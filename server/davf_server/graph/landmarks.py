@@ -1,71 +1,134 @@
 """A graph of bounded size over continuous states: a few landmarks share every transition."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy import sparse
 
 from davf.arrays import AnyArray, Floats, Ints
 from davf.graph import Graph
+from davf.history import positions
 from davf.nearest import NearestLookup, Shares
 from davf.v1 import table_pb2
+from davf_server.diffusion.problem import Memo
 from davf_server.graph.built import Built
+from davf_server.graph.history import Regression
 from davf_server.graph.options import GraphOptions
 from davf_server.graph.scales import step_scales
 from davf_server.graph.steps import Steps
 
 _NEIGHBOURS = 4
 _CANDIDATES = 8192
+# Shares of the rewards' variance that history must explain. Two, so that it does not flicker.
+_HISTORY_ON, _HISTORY_OFF = 0.05, 0.02
 
 
-def build_landmarks(steps: Steps, options: GraphOptions) -> Built:
-    """Choose landmarks that cover the visited states, and share each step among the nearest."""
-    rows = steps.observations
-    scales = step_scales(rows, steps.tails)
-    chosen, radius = _cover(rows, scales, options.landmarks)
-    rule = table_pb2.Nearest(scales=scales, neighbours=_NEIGHBOURS, power=2, reach=2 * radius)
-    shares = NearestLookup(rule, rows[chosen]).share(rows)
-    graph = _connect(steps, rows[chosen], shares)
-    return Built(graph, rule, sources=graph.starts > 0, sinks=graph.goals > 0)
+def build_landmarks(steps: Steps, options: GraphOptions, memo: Memo) -> Built:
+    """Cover the visited states with landmarks, or their histories if those explain the rewards."""
+    regression = Regression.of(steps) if options.history else None
+    variance = steps.rewards.var()
+    if regression is None or regression.gain(steps.rewards) < _HISTORY_OFF * variance:
+        return _build(steps, steps.observations, options.landmarks)[0]
+    if "history" not in memo:
+        # A reward may be a function of the observation without being a linear one.
+        built, shares = _build(steps, steps.observations, options.landmarks)
+        if regression.gain(_unexplained(steps, shares)) < _HISTORY_ON * variance:
+            return built
+    return _build_on_history(steps, regression.fit(steps.rewards), options.landmarks)
+
+
+def _build_on_history(steps: Steps, history: table_pb2.History, count: int) -> Built:
+    whole = steps.select(steps.first_steps == 0)
+    episodes = np.split(whole.observations, whole.start_rows[1:])
+    places = np.concatenate([positions(history, episode) for episode in episodes])
+    built, _ = _build(whole, places[:, None], count, history)
+    return replace(built, memo={"history": np.ones(1)})
+
+
+def _build(
+    steps: Steps, places: AnyArray, count: int, history: table_pb2.History | None = None
+) -> tuple[Built, Shares]:
+    """Build the graph in which each row of the observations lies at that row of `places`."""
+    scales = step_scales(places, steps.tails)
+    chosen, gap = _cover(places, scales, count)
+    rule = table_pb2.Nearest(scales=scales, neighbours=_NEIGHBOURS, power=2, reach=2 * gap)
+    shares = NearestLookup(rule, places[chosen]).share(places)
+    if history is not None:
+        rule.history.CopyFrom(history)
+        rule.history.positions.extend(places[chosen, 0])
+    graph = _connect(steps, steps.observations[chosen], shares)
+    return Built(graph, rule, sources=graph.starts > 0, sinks=graph.goals > 0), shares
 
 
 def _cover(rows: AnyArray, scales: Floats, count: int) -> tuple[Ints, float]:
     """Take the row farthest from those taken, `count` times. Also return the gap that is left."""
-    candidates = np.arange(0, len(rows), -(-len(rows) // _CANDIDATES))
-    points = (rows[candidates].astype(np.float64) - rows[0]) * scales
+    candidates = np.arange(len(rows))
+    if len(rows) > _CANDIDATES:
+        candidates = np.sort(np.random.default_rng(0).choice(len(rows), _CANDIDATES, replace=False))
+    points = np.asfortranarray((rows[candidates].astype(np.float64) - rows[0]) * scales)
     norms = np.square(points).sum(axis=1)
     gaps = np.full(len(points), np.inf)
-    chosen, farthest = [], 0
+    chosen: list[int] = []
+    farthest = 0
     while len(chosen) < count and gaps[farthest] > 1e-6:
         chosen.append(farthest)
-        np.minimum(gaps, norms + norms[farthest] - points @ (2 * points[farthest]), out=gaps)
+        np.minimum(gaps, norms + norms[farthest] - points.dot(2 * points[farthest]), out=gaps)
         farthest = int(gaps.argmax())
     return candidates[np.sort(chosen)], float(np.sqrt(max(gaps[farthest], 1.0)))
 
 
+def _unexplained(steps: Steps, shares: Shares) -> Floats:
+    """Return each reward, less the mean reward for arriving near the same landmarks."""
+    nodes, weights = shares.nodes[steps.tails + 1], shares.weights[steps.tails + 1]
+    paid = np.bincount(nodes.ravel(), (weights * steps.rewards[:, None]).ravel())
+    means = paid / np.maximum(np.bincount(nodes.ravel(), weights.ravel()), 1e-12)
+    residuals: Floats = steps.rewards - (weights * means[nodes]).sum(axis=1)
+    return residuals
+
+
 def _connect(steps: Steps, nodes: AnyArray, shares: Shares) -> Graph:
-    count, width = len(nodes), shares.nodes.shape[1]
-    before, after = steps.tails, steps.tails + 1
+    """Turn each step into edges that carry its weights from one end's landmarks to the other's.
+
+    The weight that both ends give a landmark stays there. Mixing that too would make every
+    step, however short, a jump among neighbours, and distances would shrink.
+    """
+    count = len(nodes)
+    tails, heads = shares.nodes[steps.tails], shares.nodes[steps.tails + 1]
+    leaving, entering = shares.weights[steps.tails], shares.weights[steps.tails + 1]
+    same = tails[:, :, None] == heads[:, None, :]
+    staying = np.minimum(leaving, np.einsum("tij,tj->ti", same, entering))
+    entering -= np.einsum("tij,ti->tj", same, staying)
+    entering /= np.maximum(entering.sum(axis=1, keepdims=True), 1e-300)
+
+    # A row is an action and a tail; a column is whether the task ends, and a head. One complex
+    # number sums both of an edge's totals: its count, and as the imaginary part its rewards.
     actions, kinds = np.unique(steps.actions, return_inverse=True)
-    pointers = np.arange(len(before) + 1) * width
+    rows, ending = tails + count * kinds[:, None], count * steps.terminal[:, None]
+    height, width = count * len(actions), 2 * count
+    totals = 1 + 1j * steps.rewards[:, None]
+    moved = _by_step((leaving - staying) * totals, rows, height).T @ _by_step(
+        entering, heads + ending, width
+    )
+    loops = (staying * totals).ravel(), (rows.ravel(), (tails + ending).ravel())
+    edges = (sparse.csr_array(loops, (height, width)) + moved).tocoo()
 
-    def matrix(weights: AnyArray, columns: Ints, size: int) -> sparse.csr_array:
-        return sparse.csr_array((weights.ravel(), columns.ravel(), pointers), (len(before), size))
+    def visits(rows: Ints) -> Floats:
+        weights = shares.weights[rows].ravel()
+        return np.bincount(shares.nodes[rows].ravel(), weights, count).astype(np.float64)
 
-    def total(rows: Ints) -> Floats:
-        return np.bincount(shares.nodes[rows].ravel(), shares.weights[rows].ravel(), count)
-
-    # One product sums both: counts in the real part and rewards in the imaginary part.
-    paid = shares.weights[before] * (1 + 1j * steps.rewards[:, None])
-    leaving = matrix(paid, shares.nodes[before] + count * kinds[:, None], count * len(actions))
-    heads = shares.nodes[after] + count * steps.terminal[:, None]
-    edges = (leaving.T @ matrix(shares.weights[after], heads, 2 * count)).tocoo()
     return Graph(
         nodes=nodes,
-        starts=total(steps.start_rows),
-        goals=total(before[steps.goals]),
-        tails=edges.row.astype(np.int64) % count,
+        starts=visits(steps.start_rows),
+        goals=visits(steps.tails[steps.goals]),
+        tails=edges.row % count,
         actions=actions[edges.row // count],
-        heads=edges.col.astype(np.int64) % count,
+        heads=edges.col % count,
         terminated=edges.col >= count,
         counts=edges.data.real.copy(),
         reward_sums=edges.data.imag.copy(),
     )
+
+
+def _by_step(weights: AnyArray, columns: Ints, width: int) -> sparse.csr_array:
+    pointers = np.arange(len(weights) + 1) * weights.shape[1]
+    return sparse.csr_array((weights.ravel(), columns.ravel(), pointers), (len(weights), width))

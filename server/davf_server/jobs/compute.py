@@ -9,9 +9,11 @@ from davf.graph import Graph
 from davf.records import TableInfo
 from davf.table import SINK, SOURCE, Table
 from davf.v1 import table_pb2
+from davf_server.diffusion import shaping
 from davf_server.diffusion import solve as solvers
 from davf_server.diffusion.problem import Problem, Report
 from davf_server.graph.build import build
+from davf_server.graph.episodes import stitch
 from davf_server.graph.routes import is_routed
 from davf_server.jobs.naming import apply_names
 from davf_server.jobs.task import Memos, Outcome, Task
@@ -28,7 +30,13 @@ def diffuse(task: Task, report: Report) -> Outcome:
     """Build the graph if need be, run the method and encode its table."""
     staged = _stage(task)
     problem = apply_names(staged.problem, task.names, task.spec.observations, staged.nearest)
-    solution = solvers.solve(problem, task.options, report)
+    if task.options.shaping:
+        steps = None if isinstance(task.content, Graph) else stitch(task.content)
+        solution = shaping.solve(problem, steps, task.options, report)
+        if staged.nearest is not None and solution.signal == "reward":
+            staged.nearest.reach = np.inf  # A cliff at the edge of the data would punish progress.
+    else:
+        solution = solvers.solve(problem, task.options, report)
     graph = problem.graph
     table = Table(
         info=TableInfo(

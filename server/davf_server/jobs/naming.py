@@ -19,6 +19,12 @@ def apply_names(
     problem: Problem, names: Names, layout: Layout, nearest: table_pb2.Nearest | None
 ) -> Problem:
     """Return the problem with what the request named in place of what the graph suggests."""
+    named = any(rows is not None for rows in (names.featured, names.sources, names.sinks))
+    if named and nearest is not None and nearest.HasField("history"):
+        raise InvalidInput(
+            "this graph's nodes are histories, which observations cannot name; "
+            "leave out history=true, or the sources, sinks and features"
+        )
     if names.featured is not None and names.features is not None:
         if nearest is None:
             problem = _with_nodes(problem, names.featured, layout)

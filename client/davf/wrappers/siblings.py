@@ -1,0 +1,59 @@
+"""Lets the copies of an environment inside a vector environment find one run, untold.
+
+They may be in different processes, so the first leaves the run's address in a file.
+"""
+
+import fcntl
+import hmac
+import inspect
+import multiprocessing
+import os
+import tempfile
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from davf.run import Run
+
+_VECTOR_MODULES = ("gymnasium.vector.", "stable_baselines3.common.vec_env.")
+
+
+@dataclass(frozen=True)
+class Siblings:
+    """The environments of one task that a program's vector environment is building."""
+
+    path: Path
+
+    @classmethod
+    def here(cls, task: str) -> "Siblings | None":
+        """Return None unless a vector environment is among the callers.
+
+        Other environments, such as one seed's in a pool of processes, must learn apart.
+        """
+        frame, family = inspect.currentframe(), None
+        while frame is not None and family is None:
+            if frame.f_globals.get("__name__", "").startswith(_VECTOR_MODULES):
+                parent = multiprocessing.parent_process()
+                in_worker = parent is not None and frame.f_code.co_name.endswith("worker")
+                family = parent.pid if parent and in_worker else os.getpid()
+            frame = frame.f_back
+        if family is None:
+            return None
+        # Only this program's processes hold the key, so nobody else can claim the name first.
+        key = multiprocessing.current_process().authkey
+        digest = hmac.new(key, f"{family} {task}".encode(), "sha256").hexdigest()
+        return cls(Path(tempfile.gettempdir(), f"davf-{digest[:32]}"))
+
+    def share(self, create: Callable[[], Run], join: Callable[[str, str], Run]) -> Run:
+        """Return the run that the first sibling to ask creates."""
+        with open(os.open(self.path, os.O_RDWR | os.O_CREAT, 0o600), "r+") as file:
+            fcntl.flock(file, fcntl.LOCK_EX)
+            if found := file.read().split():
+                return join(*found)
+            run = create()
+            file.write(f"{run.client.address} {run.name}")
+            return run
+
+    def disband(self) -> None:
+        """Admit no more. A vector environment resets every copy before it steps any."""
+        self.path.unlink(missing_ok=True)
