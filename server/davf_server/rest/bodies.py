@@ -1,31 +1,25 @@
 """What the routes answer. The client's records serve wherever they say enough."""
 
-from dataclasses import replace
-from typing import Any, Literal, TypeVar
+from functools import lru_cache
+from typing import Literal
 
 from pydantic import BaseModel, Field
 
 import davf
 from davf.records import Diffusion, Episode, Status, TableInfo
+from davf.spaces import space_from_proto
+from davf.v1 import run_pb2, space_pb2
 from davf_server.rest.queries import LARGEST_NUMBER
 
-_WithOptions = TypeVar("_WithOptions", Diffusion, TableInfo)
+
+def exact(number: float) -> float | str:
+    """Return a number, or its digits if it is an integer that JavaScript would round."""
+    return str(number) if isinstance(number, int) and abs(number) >= LARGEST_NUMBER else number
 
 
-def exact(value: Any) -> Any:
-    """Return `value` with the integers that JavaScript would round written as strings."""
-    if isinstance(value, dict):
-        return {key: exact(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [exact(item) for item in value]
-    return str(value) if isinstance(value, int) and abs(value) >= LARGEST_NUMBER else value
-
-
-def with_exact_options(record: _WithOptions) -> _WithOptions:
-    """Apply `exact` to a record's options, among which a seed may be large."""
-    if isinstance(record, Diffusion) and record.table:
-        record = replace(record, table=with_exact_options(record.table))
-    return replace(record, options=exact(record.options))
+@lru_cache(64)  # Printing spaces would be most of the work of listing runs, which often share them.
+def _describe(space: bytes) -> str:
+    return str(space_from_proto(space_pb2.Space.FromString(space)))
 
 
 class Health(BaseModel):
@@ -47,13 +41,14 @@ class Run(BaseModel):
     status: Status
 
     @classmethod
-    def of(cls, run: davf.Run) -> "Run":
-        """Describe the client's handle."""
+    def from_proto(cls, client: davf.Client, message: run_pb2.Run) -> "Run":
+        """Decode the contract's `Run`."""
+        run, settings = davf.Run(client, message), message.settings
         return cls(
             name=run.name,
             id=run.id,
-            observation_space=str(run.observation_space),
-            action_space=str(run.action_space),
+            observation_space=_describe(settings.observation_space.SerializeToString()),
+            action_space=_describe(settings.action_space.SerializeToString()),
             gamma=run.gamma,
             nodes=run.nodes,
             reset_every=run.reset_every,

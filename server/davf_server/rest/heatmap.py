@@ -10,7 +10,7 @@ from davf import InvalidInput, Table
 from davf.arrays import AnyArray, Floats, Ints
 from davf.table import SINK, SOURCE
 from davf.v1 import table_pb2
-from davf_server.rest.bodies import Axis, HeatMap, exact, with_exact_options
+from davf_server.rest.bodies import Axis, HeatMap, exact
 from davf_server.rest.queries import HeatMapQuery
 
 _GRID_CELLS = 512  # Along one side. Larger grids put several states in a cell.
@@ -46,7 +46,7 @@ def heat_map(table: Table, query: HeatMapQuery) -> HeatMap:
         _fill_between(cells, table.nearest, table.nodes, numbers, x, y)
     scale, low, high = _colour_range(cells[~np.isnan(cells)], query.scale)
     return HeatMap(
-        table=with_exact_options(table.info),
+        table=table.info,
         dimensions=table.nodes.shape[1],
         x=x.axis,
         y=y.axis,
@@ -145,11 +145,11 @@ def _fill_between(
     from davf.nearest import NearestLookup  # SciPy is slow to import.
 
     shown = list(dict.fromkeys([x.axis.dimension, y.axis.dimension]))
+    if rule.HasField("history") or not all(rule.scales[dimension] for dimension in shown):
+        return  # The graph does not measure distances in this plane.
     flat = table_pb2.Nearest()
     flat.CopyFrom(rule)
     flat.scales[:] = [rule.scales[dimension] for dimension in shown]
-    if not all(flat.scales):
-        return  # The graph ignores one of the dimensions, so it has no distances in this plane.
     centres = np.stack(np.meshgrid(x.centres(), y.centres()), axis=-1).reshape(-1, 2)
     shares = NearestLookup(flat, nodes[:, shown]).share(centres[:, : len(shown)])
     blend = (shares.weights * numbers[shares.nodes]).sum(axis=1)

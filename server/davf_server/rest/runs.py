@@ -4,7 +4,6 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query
 
-import davf
 from davf.records import Diffusion, Episode
 from davf.v1 import service_pb2 as pb
 from davf_server.rest import bodies
@@ -18,14 +17,15 @@ router = APIRouter(prefix="/v1/runs", tags=["runs"])
 def list_runs(server: Server, query: Annotated[PageQuery, Query()]) -> bodies.Runs:
     """Runs in the order of their names."""
     page = server.call("ListRuns", pb.ListRunsRequest(**query.model_dump()))
-    runs = [bodies.Run.of(davf.Run(server.client, run)) for run in page.runs]
+    runs = [bodies.Run.from_proto(server.client, run) for run in page.runs]
     return bodies.Runs(runs=runs, next_page_token=page.next_page_token)
 
 
 @router.get("/{name}")
 def get_run(server: Server, name: RunName) -> bodies.Run:
     """A run's settings, its counts and its diagnosis."""
-    return bodies.Run.of(server.client.get_run(name))
+    answer = server.call("GetRun", pb.GetRunRequest(run=pb.RunRef(name=name)))
+    return bodies.Run.from_proto(server.client, answer.run)
 
 
 @router.get("/{name}/episodes")
@@ -46,5 +46,5 @@ def list_diffusions(
     """Diffusions, newest first, each with its options, its duration and its loss curve."""
     request = pb.ListDiffusionsRequest(run=pb.RunRef(name=name), **query.model_dump())
     page = server.call("ListDiffusions", request)
-    diffusions = [bodies.with_exact_options(Diffusion.from_proto(d)) for d in page.diffusions]
+    diffusions = [Diffusion.from_proto(diffusion) for diffusion in page.diffusions]
     return bodies.Diffusions(diffusions=diffusions, next_page_token=page.next_page_token)

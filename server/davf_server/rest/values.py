@@ -10,7 +10,7 @@ from davf import Table
 from davf.data.export import write_values_csv, write_values_npz
 from davf.table import SINK, SOURCE
 from davf_server.rest.backend import RunName, Server
-from davf_server.rest.bodies import HeatMap, Values, exact, with_exact_options
+from davf_server.rest.bodies import HeatMap, Values, exact
 from davf_server.rest.heatmap import heat_map
 from davf_server.rest.queries import LARGEST_NUMBER, HeatMapQuery, ValuesQuery
 
@@ -37,7 +37,9 @@ def get_values(
     file = io.BytesIO()
     (write_values_csv if query.format == "csv" else write_values_npz)(table, file)
     filename = quote(f"{name}-{table.version}.{query.format}", safe="")
-    headers = {"Content-Disposition": f"attachment; filename*=UTF-8''{filename}"}
+    # Browsers decode the second name; curl knows only the first.
+    disposition = f"attachment; filename=\"{filename}\"; filename*=UTF-8''{filename}"
+    headers = {"Content-Disposition": disposition}
     return Response(file.getbuffer(), headers=headers, media_type=_MEDIA_TYPES[query.format])
 
 
@@ -63,10 +65,10 @@ def _page(table: Table, start: int, size: int) -> Values:
     nodes, labels = table.nodes[start:end], table.node_labels[start:end]
     rows = nodes.tolist()
     if rows and max(-int(nodes.min()), int(nodes.max())) >= LARGEST_NUMBER:
-        rows = exact(rows)
+        rows = [[exact(number) for number in row] for row in rows]
     # The columns are right by construction, and checking each number would double the time.
     return Values.model_construct(
-        table=with_exact_options(table.info),
+        table=table.info,
         default_value=table.default_value,
         default_potential=table.default_potential,
         nodes=rows,

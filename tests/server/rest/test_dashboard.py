@@ -138,6 +138,33 @@ def test_the_heat_map_follows_the_run_and_plays_it_back(page, sidecar, http, mak
     expect(page.get_by_role("heading", name="No such run")).to_be_visible()
 
 
+def test_odd_curves_can_be_drawn_and_zoomed(page, sidecar, client, name):
+    run = client.create_run(name, spaces.Discrete(2), spaces.Discrete(1))
+    with run.writer() as writer:
+        for reward in [-1e100, 1e100] + [-0.1] * 20:
+            writer.add_episode([0, 1], [0], [reward])
+        writer.add_episode([0, 1], [0], [7], terminated=False)  # The agent was stopped.
+    page.goto(f"{sidecar.url}/#/?run={name}")
+    curve = panel(page, "Learning curve")
+    area = curve.locator(".u-over")
+
+    def point(share):
+        area.hover(position={"x": share * area.bounding_box()["width"], "y": 50})
+
+    point(0.99)
+    expect(curve.locator(".tip")).to_have_text(f"{name}-0.1at 22")
+    point(0.05)
+    page.mouse.down()
+    point(0.09)
+    point(0.1)
+    page.mouse.up()
+    point(0.99)
+    expect(curve.locator(".tip")).to_have_text(f"{name}1e100at 2")
+    for control in ("Log y", "Log x", "Length"):
+        curve.get_by_role("button", name=control).click()
+    eventually(lambda: pixels(curve.locator("canvas"), "#4c7dfa"))
+
+
 def test_names_stay_text(page, sidecar, make_corner):
     names = ["<img src=x onerror=alert(1)>", "<script>", "=1+1", "é%#?&run=+", "__proto__"]
     runs = [make_corner(name) for name in names]

@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+import re
 from urllib.parse import unquote
 
 import numpy as np
@@ -79,5 +80,6 @@ def test_the_picture_shows_values_and_unvisited_cells_in_their_shares(http, corn
 
 def test_any_name_stays_text_in_a_file_name_and_a_title(http, awkward):
     header = http.get(path(awkward, "/values?format=csv")).headers["content-disposition"]
-    assert unquote(header.removeprefix("attachment; filename*=UTF-8''")) == f"{awkward.name}-1.csv"
+    names = re.fullmatch(r"""attachment; filename="([\w%.-]+)"; filename\*=UTF-8''\1""", header)
+    assert unquote(names[1]) == f"{awkward.name}-1.csv"
     assert http.get(path(awkward, "/values.png")).status_code == 200

@@ -36,7 +36,10 @@ export class Chart {
     this.#options = options;
     this.#empty.hidden = this.#lines.length > 0;
     show(this.#empty, options.empty);
-    show(this.#legend, this.#lines.map(({ colour, label }) => h("span", swatch(colour), label)));
+    show(
+      this.#legend,
+      this.#lines.map(({ colour, label }) => h("span", swatch(colour), label)),
+    );
     this.#draw();
   }
 

@@ -13,7 +13,9 @@ export class Curves {
   #runs = [];
   #chosen = {};
   #fetched = new Map();
-  #metric = choice({ total_reward: "Return", steps: "Length" }, (metric) => this.#choose({ metric }));
+  #metric = choice({ total_reward: "Return", steps: "Length" }, (metric) =>
+    this.#choose({ metric }),
+  );
   #logX = toggle("Log x", (logX) => this.#choose({ logX }));
   #logY = toggle("Log y", (logY) => this.#choose({ logY }));
   #smoothing = h("input", { type: "range", min: 0, max: 0.98, step: 0.02, value: 0.5 });
@@ -38,7 +40,9 @@ export class Curves {
     try {
       const queries = [{ thin: true, page_size: POINTS }];
       if (status.episodes > POINTS) queries.unshift({ page_size: EARLY_EPISODES });
-      const pages = await Promise.all(queries.map((query) => get(runPath(name, "/episodes"), query)));
+      const pages = await Promise.all(
+        queries.map((query) => get(runPath(name, "/episodes"), query)),
+      );
       const episodes = pages.map((page) => page.episodes).reduce(continued);
       this.#fetched.set(id, { count: status.episodes, episodes: withoutStub(episodes) });
     } catch (error) {

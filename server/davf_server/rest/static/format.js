@@ -1,12 +1,26 @@
 // Numbers and times as people read them.
 
+/** The counts of a run's status that both views show, and their labels. */
+export const COUNTS = {
+  transitions: "Steps",
+  episodes: "Episodes",
+  goals: "Goals",
+  nodes: "Nodes",
+  edges: "Edges",
+  table_version: "Tables",
+};
+
 const whole = new Intl.NumberFormat("en");
 const precise = new Intl.NumberFormat("en", { maximumSignificantDigits: 4 });
 const compact = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 4 });
 const relative = new Intl.RelativeTimeFormat("en", { style: "narrow" });
 
 const isExtreme = (value) => value !== 0 && (Math.abs(value) < 1e-3 || Math.abs(value) >= 1e12);
-const scientific = (value) => value.toExponential(2).replace(/\.?0+e/, "e").replace("e+", "e");
+const scientific = (value) =>
+  value
+    .toExponential(2)
+    .replace(/\.?0+e/, "e")
+    .replace("e+", "e");
 
 export const count = (value) => whole.format(value);
 

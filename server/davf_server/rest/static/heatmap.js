@@ -5,6 +5,7 @@ import { number } from "./format.js";
 import { themed } from "./theme.js";
 
 // Viridis, by Nathaniel Smith, Stéfan van der Walt and Eric Firing (CC0), as in /values.png.
+// prettier-ignore
 const STOPS = [
   [68, 1, 84], [72, 36, 117], [65, 68, 135], [53, 95, 141], [42, 120, 142], [33, 145, 140],
   [34, 168, 132], [68, 191, 112], [122, 209, 81], [189, 223, 38], [253, 231, 37],
@@ -33,7 +34,8 @@ export class HeatMap {
   set(heat) {
     this.#heat = heat;
     const { low, high, field, table, x, y, cells } = heat;
-    const least = `${cells.some((value) => value !== null && value < low) ? "≤ " : ""}${number(low)}`;
+    const clipped = cells.some((value) => value !== null && value < low);
+    const least = `${clipped ? "≤ " : ""}${number(low)}`;
     const gradient = `linear-gradient(to right, ${STOPS.map((stop) => `rgb(${stop})`)})`;
     const units = h("span.muted", field === "value" ? table.units : field);
     show(this.#bar, units, least, h("i", { style: `background: ${gradient}` }), number(high));
@@ -146,7 +148,8 @@ function ticks(axis, most) {
   const places = [];
   if (axis.whole) {
     const gap = round(Math.max(1, axis.cells / most));
-    for (let cell = 0; cell < axis.cells; cell += gap) places.push([cell, `${wholeAt(axis, cell)}`]);
+    for (let cell = 0; cell < axis.cells; cell += gap)
+      places.push([cell, `${wholeAt(axis, cell)}`]);
     return places;
   }
   const gap = round((axis.cells / most) * axis.step);
@@ -175,8 +178,8 @@ function drawMarks(pen, { x, sources, sinks }, frame) {
   };
   mark(sources, "#fff", (left, top) => pen.arc(left, top, radius, 0, 2 * Math.PI));
   mark(sinks, themed("goal"), (left, top) => {
-    for (const [dx, dy] of [[0, -1], [1, 0], [0, 1], [-1, 0]]) {
-      pen.lineTo(left + 1.3 * radius * dx, top + 1.3 * radius * dy);
+    for (const angle of [0, 0.5, 1, 1.5].map((turn) => turn * Math.PI)) {
+      pen.lineTo(left + 1.3 * radius * Math.cos(angle), top + 1.3 * radius * Math.sin(angle));
     }
   });
 }
@@ -186,7 +189,8 @@ const wholeAt = (axis, cell) => BigInt(axis.low) + BigInt(cell) * BigInt(axis.st
 function placeOf({ x, y, dimensions, grid }, column, row) {
   const text = (axis, cell) =>
     `${axis.label} ${axis.whole ? wholeAt(axis, cell) : number(axis.low + (cell + 0.5) * axis.step)}`;
-  if (dimensions === 1) return grid ? `obs ${wholeAt(y, row) + wholeAt(x, column)}` : text(x, column);
+  if (dimensions === 1)
+    return grid ? `obs ${wholeAt(y, row) + wholeAt(x, column)}` : text(x, column);
   const parts = [text(x, column), text(y, row)];
   return (x.dimension < y.dimension ? parts : parts.reverse()).join(", ");
 }

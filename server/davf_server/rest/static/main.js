@@ -26,7 +26,10 @@ function open() {
 async function keepFresh(mine) {
   while (mine === view) {
     const began = performance.now();
-    const error = await mine.refresh().then(() => null, (error) => error);
+    const error = await mine.refresh().then(
+      () => null,
+      (error) => error,
+    );
     if (mine !== view) return;
     if (error?.status === 401) return askForToken();
     report(error);
@@ -48,7 +51,11 @@ function report(error) {
   const cause = `${error.message[0].toUpperCase()}${error.message.slice(1)}.`;
   if (view.element.isConnected) {
     trouble.hidden = false;
-    show(trouble, h("strong", { title: cause }, `${title}. `), "This is what was last seen. Retrying…");
+    show(
+      trouble,
+      h("strong", { title: cause }, `${title}. `),
+      "This is what was last seen. Retrying…",
+    );
   } else {
     show(main, notice(title, h("p", cause), h("p", "This page will recover by itself.")));
   }

@@ -4,19 +4,12 @@ import { getAll } from "./api.js";
 import { Curves } from "./curves.js";
 import { card, h, notice, show } from "./dom.js";
 import { findingTags } from "./findings.js";
-import { ago, count, secondsSince } from "./format.js";
+import { COUNTS, ago, count, secondsSince } from "./format.js";
 import { lineColour } from "./theme.js";
 
 const COMPARED_AT_FIRST = 6;
 const MOST_ROWS = 200;
 const ACTIVE_SECONDS = 10;
-const COUNTS = {
-  transitions: "Steps",
-  episodes: "Episodes",
-  goals: "Goals",
-  nodes: "Nodes",
-  table_version: "Tables",
-};
 const byName = new Intl.Collator("en", { numeric: true });
 
 export class Overview {
@@ -40,9 +33,9 @@ export class Overview {
   );
   #welcome = notice(
     "No runs yet",
-    h("p", "A run appears here as soon as an agent creates it. Try the bundled one:"),
-    h("pre", "DAVF_ADDRESS=127.0.0.1:50051 davf-agent train"),
-    h("p", "Or wrap your own environment, with DAVF_ADDRESS set to this server's gRPC address:"),
+    h("p", "Set DAVF_ADDRESS to the gRPC address that davf-server printed, then start an agent:"),
+    h("pre", "davf-agent train"),
+    h("p", "Or wrap your own environment. Its run will appear here at once."),
     h("pre", "env = davf.wrappers.ShapeReward(env)"),
   );
 
@@ -50,7 +43,8 @@ export class Overview {
     this.#chosen = query.has("compare") ? new Set(query.getAll("compare")) : null;
     this.#filter.oninput = () => this.#drawList();
     this.element.append(this.#welcome, this.#curves.element, this.#list);
-    const sorter = (key, label) => h("button", { value: key, onclick: () => this.#sort(key) }, label);
+    const sorter = (key, label) =>
+      h("button", { value: key, onclick: () => this.#sort(key) }, label);
     this.#head.append(
       h("th", { ariaLabel: "Compare" }),
       h("th", sorter("name", "Run")),
@@ -82,7 +76,9 @@ export class Overview {
     }
     this.#colours = colours;
     this.#drawList();
-    await this.#curves.set(runs.map((run) => ({ ...run, colour: lineColour(colours.get(run.name)) })));
+    await this.#curves.set(
+      runs.map((run) => ({ ...run, colour: lineColour(colours.get(run.name)) })),
+    );
   }
 
   #tick(name, ticked) {

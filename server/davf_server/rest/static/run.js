@@ -6,19 +6,11 @@ import { Curves } from "./curves.js";
 import { diffusionTable } from "./diffusions.js";
 import { card, h, notice, show } from "./dom.js";
 import { findingRows } from "./findings.js";
-import { ago, count } from "./format.js";
+import { COUNTS, ago, count } from "./format.js";
 import { lineColour } from "./theme.js";
 import { Values } from "./values.js";
 
 const RECENT_DIFFUSIONS = 10;
-const COUNTS = {
-  transitions: "Steps",
-  episodes: "Episodes",
-  goals: "Goals",
-  nodes: "Nodes",
-  edges: "Edges",
-  table_version: "Tables",
-};
 
 export class RunView {
   element = h("div");
@@ -112,7 +104,7 @@ class RunPage {
     this.#growth.set(lines, { xLabel: "steps", empty: "The graph is empty." });
   }
 
-  /** Shows the loss of the table on the heat map or, if it was not trained, of the last that was. */
+  /** Shows the loss of the table on the heat map or, if it has none, the latest loss. */
   #drawLoss() {
     const trained = [...this.#recent, ...this.#kept].filter((d) => d.table && d.losses.length);
     const shown = trained.find(({ table }) => table.version === this.#values.version) ?? trained[0];

@@ -22,6 +22,7 @@ export function startTheme(button) {
 export const themed = (name) => getComputedStyle(root).getPropertyValue(`--${name}`).trim();
 
 // Each is legible on both backgrounds.
+// prettier-ignore
 const LINE_COLOURS = [
   "#4c7dfa", "#f0821e", "#17b08a", "#e5488a", "#9a6cf0",
   "#c7a400", "#1fb0d6", "#e2503c", "#74ad2c", "#8a93a6",

@@ -135,7 +135,8 @@ export class Values {
 
   #save(format) {
     const { name, version } = this;
-    const [route, query] = format === "png" ? ["/values.png", this.#query] : ["/values", { format }];
+    const [route, query] =
+      format === "png" ? ["/values.png", this.#query] : ["/values", { format }];
     const filename = `${name}-${version}.${format}`;
     this.#attempt(download(runPath(name, route), { ...query, version }, filename));
   }
