@@ -17,14 +17,23 @@ class Entry(NamedTuple):
 
 # Each is a `davf_agents.training.Agent`.
 AGENTS = {
-    "guided": Entry("tabular.guided:train", "acts on served action values; discrete spaces"),
-    "algorithm1": Entry(
-        "tabular.algorithm1:train", "actor-critic whose critic is diffused; discrete spaces"
-    ),
-    "plain": Entry("tabular.algorithm1:train_plain", "actor-critic alone; discrete spaces"),
+    "guided": Entry("tabular.agents:guided", "acts on served action values; discrete spaces"),
+    "algorithm1": Entry("tabular.agents:diffused", "actor-critic, its critic diffused; discrete"),
+    "plain": Entry("tabular.agents:plain", "actor-critic alone; discrete spaces"),
+    "ppo": Entry("continuous.agents:train_ppo", "SB3's PPO in ShapeReward, or --option arm=NAME"),
+    "rbf": Entry("continuous.agents:train_rbf", "the paper's MountainCar actor-critic, likewise"),
 }
 
 # Each is a `davf_agents.experiment.plan.Experiment`.
 EXPERIMENTS = {
     "tabular": Entry("tabular.experiments:GRIDS", "every arm on the grids; figures 1 and 3"),
+    "guided": Entry("tabular.unfamiliar:UNFAMILIAR", "Taxi, CliffWalking, FrozenLake and DoorKey"),
+    "tabular-tuning": Entry("tabular.tuning:TUNING", "finds the settings that `tabular` uses"),
+    "mountain-car": Entry("continuous.experiments:MOUNTAIN_CAR", "actor-critic; figure 4"),
+    "mountain-car-values": Entry("continuous.values:VALUES", "figure 2"),
+    "half-cheetah": Entry("continuous.experiments:HALF_CHEETAH", "PPO; figure 4; needs MuJoCo"),
+    "ppo-goals": Entry("continuous.experiments:PPO_GOALS", "PPO on sparse MountainCar and Acrobot"),
+    "ppo-dense": Entry("continuous.experiments:DENSE", "PPO on CartPole and Pendulum"),
+    "mountain-car-tuning": Entry("continuous.experiments:TUNE_ACTOR_CRITIC", "tunes the rivals"),
+    "ppo-tuning": Entry("continuous.experiments:TUNE_PPO", "tunes PPO's rivals"),
 }

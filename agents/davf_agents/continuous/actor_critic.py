@@ -12,8 +12,6 @@ from davf.arrays import AnyArray
 from davf_agents.continuous.episodes import Env
 from davf_agents.continuous.network import Network, Singles, ascend, forward, new_network
 
-GAMMA = 0.99
-STEP_SIZE = 1e-3
 FEATURES = 400
 HIDDEN = 32
 KERNEL_SHARPNESS = (5.0, 2.0, 1.0, 0.5)
@@ -22,13 +20,13 @@ KERNEL_SHARPNESS = (5.0, 2.0, 1.0, 0.5)
 class ActorCritic:
     """An actor and a critic, each one hidden layer over the same features."""
 
-    def __init__(self, env: Env, seed: int, step_size: float = STEP_SIZE) -> None:
+    def __init__(self, env: Env, seed: int, gamma: float, step_size: float) -> None:
         box, actions = env.observation_space, env.action_space
         if not (isinstance(box, spaces.Box) and len(box.shape) == 1 and box.is_bounded()):
             raise InvalidInput(f"actor-critic needs bounded vectors to observe; got {box}")
         if not isinstance(actions, spaces.Discrete) or actions.start != 0:
             raise InvalidInput(f"actor-critic needs actions numbered from 0; got {actions}")
-        self.step_size = step_size
+        self.gamma, self.step_size = gamma, step_size
         self._random = random = np.random.default_rng(seed)
         self._waves, self._phases, self._heights = _random_waves(box, random)
         self.actor = new_network(FEATURES, HIDDEN, int(actions.n), random)
@@ -44,35 +42,37 @@ class ActorCritic:
         """Return the critic's value of each observation."""
         return np.array([forward(self.critic, row)[1][0] for row in self.features(observations)])
 
-    def run_episode(self, env: Env, seed: int | None = None) -> None:
-        """Act until the episode ends, learning from every step."""
+    def run_episode(self, env: Env, seed: int | None = None) -> bool:
+        """Act until the episode ends, learning from every step. Return whether it ended well."""
         here = self.features(env.reset(seed=seed)[0])
         terminated = truncated = False
         while not (terminated or truncated):
             action, hidden, gradient = _act(self.actor, here, self._random.random())
             observation, reward, terminated, truncated, _ = env.step(action)
             there = self.features(observation)
-            discount = 0.0 if terminated else GAMMA
+            discount = 0.0 if terminated else self.gamma
             error = _criticise(self.critic, here, float(reward), discount, there, self.step_size)
             ascend(self.actor, here, hidden, gradient * error, self.step_size)
             here = there
+        return terminated and float(reward) > 0
 
 
 def actor_critic(
     envs: Sequence[Env],
     seed: int,
+    gamma: float = 0.99,
     optimism: float = 0.0,
-    step_size: float = STEP_SIZE,
-    after_episode: Callable[[ActorCritic], None] | None = None,
+    step_size: float = 1e-3,
+    at_first_goal: Callable[[ActorCritic], None] | None = None,
 ) -> None:
     """Learn for ever, on one environment. The critic starts out `optimism` higher than it would."""
     [env] = envs
-    agent = ActorCritic(env, seed, step_size)
+    agent = ActorCritic(env, seed, gamma, step_size)
     agent.critic.outer[0, -1] += optimism
     for episode in count():
-        agent.run_episode(env, None if episode else seed)
-        if after_episode:
-            after_episode(agent)
+        if agent.run_episode(env, None if episode else seed) and at_first_goal:
+            at_first_goal(agent)
+            at_first_goal = None
 
 
 def _random_waves(box: spaces.Box, random: np.random.Generator) -> tuple[Singles, Singles, Singles]:

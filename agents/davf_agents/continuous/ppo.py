@@ -16,7 +16,11 @@ STEPS_PER_UPDATE = 2048
 
 
 def ppo(
-    envs: Sequence[Env], seed: int, optimism: float = 0.0, callback: BaseCallback | None = None
+    envs: Sequence[Env],
+    seed: int,
+    gamma: float = 0.99,
+    optimism: float = 0.0,
+    callback: BaseCallback | None = None,
 ) -> None:
     """Learn for ever. The critic starts out `optimism` higher than it would."""
     # These, and the fused Adam, save time on so small a network and leave the algorithm alone.
@@ -27,6 +31,7 @@ def ppo(
         DummyVecEnv([partial(envs.__getitem__, i) for i in range(len(envs))]),
         n_steps=STEPS_PER_UPDATE // len(envs),
         policy_kwargs={"optimizer_kwargs": {"eps": 1e-5, "fused": True}},
+        gamma=gamma,
         seed=seed,
         device="cpu",
     )
