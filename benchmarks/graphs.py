@@ -6,14 +6,18 @@ A node's observation is its index, so the spaces are `Discrete(nodes)` and `Disc
 from collections.abc import Iterator
 from dataclasses import replace
 
+import numba
 import numpy as np
 from gymnasium import spaces
 
 import davf
 from davf.arrays import Bools, Floats, Ints
 from davf.graph import Graph
+from davf.v1 import run_pb2
 
 MOVES = np.array([(-1, 0), (0, 1), (1, 0), (0, -1)])
+
+_BATCH_STEPS = 1 << 17
 
 Episode = tuple[Ints, Ints, Floats, bool]
 """Observations, actions, rewards and whether it terminated, as `Writer.add_episode` takes them."""
@@ -127,13 +131,53 @@ def create_run(client: "davf.Client", name: str, graph: Graph, gamma: float = 0.
 
 
 def send(run: "davf.Run", graph: Graph) -> None:
-    """Write each edge as often as it was counted, each time as an episode of one step."""
-    taken = np.repeat(np.arange(len(graph.tails)), graph.counts.astype(np.int64))
-    with run.writer() as writer:
-        for edge in taken:
-            reward = graph.reward_sums[edge] / graph.counts[edge]
-            ends = [graph.tails[edge], graph.heads[edge]]
-            writer.add_episode(ends, [graph.actions[edge]], [reward], bool(graph.terminated[edge]))
+    """Write each edge of a graph made here as often as it was counted, joined up into trails."""
+    offsets = np.searchsorted(graph.tails, np.arange(len(graph.nodes) + 1))
+    counts = graph.counts.astype(np.int64)
+    edges, firsts = _trails(offsets, graph.heads, graph.terminated, counts)
+    firsts[::_BATCH_STEPS] = True
+    with run.writer(timeout=600) as writer:
+        for start in range(0, len(edges), _BATCH_STEPS):
+            batch = edges[start : start + _BATCH_STEPS]
+            begins = np.flatnonzero(firsts[start : start + _BATCH_STEPS])
+            lengths = np.diff(begins, append=len(batch))
+            ends = graph.terminated[batch[begins + lengths - 1]]
+            starts = graph.starts[graph.tails[batch[begins]]] > 0
+            pieces = [
+                run_pb2.Piece(
+                    episode="trail",
+                    first_step=0 if is_start else 1,
+                    steps=steps,
+                    ending=run_pb2.ENDING_TERMINATED if ended else run_pb2.ENDING_TRUNCATED,
+                )
+                for is_start, steps, ended in np.column_stack([starts, lengths, ends]).tolist()
+            ]
+            observations = np.insert(graph.heads[batch], begins, graph.tails[batch[begins]])
+            rewards = graph.reward_sums[batch] / graph.counts[batch]
+            writer.add_batch(observations, graph.actions[batch], rewards, pieces)
+
+
+@numba.njit(cache=True)
+def _trails(offsets: Ints, heads: Ints, terminated: Bools, left: Ints) -> tuple[Ints, Bools]:
+    """Return edges in an order that uses up the counts `left`, and which of them begin a trail."""
+    edges, firsts = np.empty(left.sum(), np.int32), np.zeros(left.sum(), np.bool_)
+    nexts, taken = offsets[:-1].copy(), 0
+    for origin in range(len(nexts)):
+        node, first = origin, True
+        while True:
+            while nexts[node] < offsets[node + 1] and not left[nexts[node]]:
+                nexts[node] += 1
+            if nexts[node] == offsets[node + 1]:
+                if node == origin:
+                    break
+                node, first = origin, True
+                continue
+            edge = nexts[node]
+            left[edge] -= 1
+            edges[taken], firsts[taken] = edge, first
+            taken += 1
+            node, first = (origin, True) if terminated[edge] else (heads[edge], False)
+    return edges, firsts
 
 
 def _of_outcomes(heads: Ints, counts: Floats | Ints) -> Graph:

@@ -24,7 +24,7 @@ def solve(problem: Problem, options: Options, report: Report) -> Solution:
             values, shaping, "return", "novelty", hope, unknown, hopeful.back_up(values)
         )
 
-    found = fixed_point(returns, problem.gamma, options.tolerance, report)
+    found = fixed_point(returns, problem.gamma, options.tolerance, report, problem.memo)
     values = found.plain
     shaping, unknown = potentials.of_returns(found, default)
     if options.signal == "auto":
@@ -35,7 +35,9 @@ def solve(problem: Problem, options: Options, report: Report) -> Solution:
         worst = -best(np.where(closed, -default, -action_values))
         action_values = np.where(closed, np.minimum(worst, default)[:, None], action_values)
     units = "score" if problem.named_sinks and options.signal == "reward" else "return"
-    return Solution(values, shaping, units, "reward", default, unknown, action_values)
+    return Solution(
+        values, shaping, units, "reward", default, unknown, action_values, memo=found.memo
+    )
 
 
 def _novelty(problem: Problem, model: Model, options: Options, report: Report) -> Solution:

@@ -25,7 +25,8 @@ def of_returns(values: Values, default_value: float) -> tuple[Floats, float]:
 
 def of_novelty(values: Floats) -> tuple[Floats, float]:
     """Return novelty scaled to [0, 1], and the potential of an unknown state, the most novel."""
-    low, high = values.min(), values.max()
+    high = values.max()
+    low = values.min(where=values != 0, initial=high)  # 0 marks where the task has ended.
     if high - low <= 1e-6 * high:
         return np.zeros(len(values)), 1.0
-    return (values - low) / (high - low), 1.0
+    return np.maximum((values - low) / (high - low), 0.0), 1.0

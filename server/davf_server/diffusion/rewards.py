@@ -9,6 +9,13 @@ from davf_server.diffusion.model import Model, best
 from davf_server.diffusion.problem import Problem
 
 
+def arriving(problem: Problem) -> Problem:
+    """Return the problem in which a step into a named sink arrives, even if it ended the task."""
+    graph = problem.graph
+    terminated = graph.terminated & ~problem.sinks[graph.heads]
+    return replace(problem, graph=replace(graph, terminated=terminated))
+
+
 def rewarded(problem: Problem, model: Model) -> tuple[Model, float]:
     """Return the model of the returns, and the value declared for a state never left.
 
@@ -16,7 +23,7 @@ def rewarded(problem: Problem, model: Model) -> tuple[Model, float]:
     the edge of the data would be the best place to go.
     """
     if problem.named_sinks:
-        model = replace(model, rewards=np.where(model.counts > 0, 0.0, -np.inf))
+        model = replace(model, rewards=np.where(model.rewards > -np.inf, 0.0, -np.inf))
     if not problem.exact:
         model = _without_slivers(model)
     one_step = best(model.rewards)

@@ -3,18 +3,22 @@
 import numpy as np
 
 from davf.graph import Graph
-from davf_server.diffusion import bellman, laplacian
+from davf_server.diffusion import bellman, laplacian, pvf
+from davf_server.diffusion.acceleration import compare
 from davf_server.diffusion.problem import Problem, Report, Solution
+from davf_server.diffusion.rewards import arriving
 from davf_server.options import Options
 
 
 def solve(problem: Problem, options: Options, report: Report) -> Solution:
     """Return the solution of a problem whose graph has at least one edge."""
+    if problem.named_sinks and options.signal != "novelty":
+        problem = arriving(problem)
     if options.method == "gcn":
         from davf_server.diffusion.gcn import solve as gcn  # torch takes seconds to import.
 
         return gcn.solve(problem, options, report)
-    method = {"bellman": bellman, "laplacian": laplacian}[options.method]
+    method = {"bellman": bellman, "laplacian": laplacian, "pvf": pvf}[options.method]
     return method.solve(problem, options, report)
 
 
@@ -34,4 +38,4 @@ def warm() -> None:
     )
     problem = Problem(graph, gamma=0.5, action_count=2, sources=first, sinks=~first)
     solve(problem, Options(method="bellman"), lambda _: None)
-    solve(problem, Options(method="laplacian"), lambda _: None)
+    compare(graph.counts, graph.counts, graph.counts)
