@@ -115,9 +115,11 @@ class Connection:
 
     def _translate(self, error: grpc.RpcError, method: str, timeout: float | None) -> DavfError:
         code, message = error.code(), error.details() or ""
-        if code is grpc.StatusCode.UNAVAILABLE:
-            # A new channel connects at once, where this one would sit out its back-off.
+        if code in (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.DEADLINE_EXCEEDED):
+            # A new channel connects at once. This one would sit out its back-off, or go on
+            # trusting a connection that died without a word.
             self._channels.pop(os.getpid(), None)
+        if code is grpc.StatusCode.UNAVAILABLE:
             message = (
                 f"cannot reach a davf server at {self._address}; start one with davf-server, "
                 f"or check the address ({message})"

@@ -6,13 +6,15 @@ import socket
 import sys
 import threading
 import time
-import traceback
 from collections.abc import Callable
 from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 
+import structlog
+
 from davf.errors import DavfError, LimitExceeded
+from davf_server import logs
 from davf_server.diffusion.problem import Report
 from davf_server.jobs import compute
 from davf_server.jobs.pipe import Pipe
@@ -35,7 +37,7 @@ def perform(work: str, task: Task, report: Report) -> object:
                 "the diffusion ran out of memory; use a smaller graph or network, or give the "
                 "server's workers more"
             )
-        traceback.print_exc()
+        structlog.get_logger().exception("diffusion crashed", run=task.run)
         return DavfError(f"the diffusion failed unexpectedly: {type(error).__name__}: {error}")
 
 
@@ -55,6 +57,7 @@ def main() -> None:
     """Serve the socket that is standard input."""
     parent, preload_torch, memory_mb = map(int, sys.argv[1:])
     when_orphaned(parent, lambda: os._exit(0))
+    logs.configure("error")
     os.nice(5)  # The server's calls come first,
     with suppress(OSError):  # and when memory runs out, the kernel should end a worker.
         Path("/proc/self/oom_score_adj").write_text("1000")

@@ -9,7 +9,6 @@ from davf.errors import NotFound
 from davf.v1 import run_pb2
 from davf.v1 import service_pb2 as pb
 from davf_server.diagnosis import diagnose
-from davf_server.jobs.request import read_options
 from davf_server.jobs.scheduler import Scheduler
 from davf_server.rpc.paging import fill_page, number_in, page_size
 from davf_server.runs.registry import Registry
@@ -113,14 +112,6 @@ class RunCalls:
     async def ResetGraph(self, request: pb.ResetGraphRequest, _: object) -> pb.ResetGraphResponse:
         run = self._registry.find(request.run)
         return pb.ResetGraphResponse(epoch=await self._registry.keeper.submit(run.reset, run))
-
-    async def GetGraph(
-        self, request: pb.GetGraphRequest, _: object
-    ) -> AsyncIterator[pb.GetGraphResponse]:
-        run = self._registry.find(request.run)
-        graph = await self._scheduler.graph(run, read_options(request.options, run.spec))
-        for part in graph.parts(as_numbers=request.as_numbers):
-            yield pb.GetGraphResponse(part=part)
 
     def _add(self, ref: pb.RunRef, batch: run_pb2.Batch) -> asyncio.Future[int]:
         run = self._registry.find(ref)

@@ -21,6 +21,7 @@ from davf_server.jobs.pool import Pool, Worker
 from davf_server.jobs.remote import RayWorker
 from davf_server.jobs.scheduler import Scheduler
 from davf_server.rpc.diffusions import DiffusionCalls
+from davf_server.rpc.graphs import GraphCalls
 from davf_server.rpc.guard import Guard
 from davf_server.rpc.runs import RunCalls
 from davf_server.rpc.tables import TableCalls
@@ -38,9 +39,10 @@ _OPTIONS = [
 ]
 
 
-class _Servicer(RunCalls, DiffusionCalls, TableCalls):
+class _Servicer(RunCalls, GraphCalls, DiffusionCalls, TableCalls):
     def __init__(self, registry: Registry, scheduler: Scheduler) -> None:
         RunCalls.__init__(self, registry, scheduler)
+        GraphCalls.__init__(self, registry, scheduler)
         DiffusionCalls.__init__(self, registry, scheduler)
         TableCalls.__init__(self, registry)
 

@@ -48,14 +48,16 @@ class TableCalls:
         self, request: pb.EvaluateTableRequest, _: object
     ) -> pb.EvaluateTableResponse:
         run = self._registry.find(request.run)
-        rows = run.spec.observations.from_wire(request.observations, bounded=False)
+        numbers, layout = unpack(request.observations, "observations"), run.spec.observations
         table = await self._decode(run, _choose(run, request.table))
         actions = 0 if table.node_action_values is None else table.node_action_values.shape[1]
-        if len(rows) > (most := MAX_EVALUATED_NUMBERS // (3 + actions)):
+        count = numbers.size // layout.width
+        if count > (most := MAX_EVALUATED_NUMBERS // (3 + actions)):
             raise LimitExceeded(
-                f"one call evaluates at most {most} observations of this table; got {len(rows)}. "
+                f"one call evaluates at most {most} observations of this table; got {count}. "
                 "Split them, or fetch the table"
             )
+        rows = layout.from_flat(numbers, bounded=False)
         return await asyncio.to_thread(_evaluate, table, rows)
 
     async def _parts(self, run: Run, table: KeptTable) -> AsyncIterator[bytes]:

@@ -24,6 +24,8 @@ log = structlog.get_logger()
 class Subject(Protocol):
     """State in memory that a change runs ahead of the disk."""
 
+    name: str
+
     def publish(self) -> None:
         """Show the state to readers: the store now agrees with it."""
 
@@ -95,7 +97,8 @@ class Keeper:
             db.commit()
         except Exception as error:
             stored = isinstance(error, sqlite3.Error)
-            log.error("commit failed", cause=str(error), exc_info=not stored)
+            runs = sorted(subject.name for subject in subjects)
+            log.error("commit failed", runs=runs, cause=str(error), exc_info=not stored)
             failure = write_failure(error) if isinstance(error, sqlite3.Error) else error
             for request in group:
                 request.error = failure

@@ -80,6 +80,7 @@ class Registry:
         with database.inspect(path) as db:
             store = Store(db)
             try:
+                store.verify_tables()
                 for key, message in store.runs():
                     run = Run(key, message, Spec.from_proto(message.settings), self._settings)
                     run.load(store)

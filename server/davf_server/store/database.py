@@ -12,10 +12,13 @@ from davf.errors import AlreadyExists, DamagedData, DavfError, LimitExceeded, No
 FORMAT = 1
 FILE_NAME = "davf.sqlite"
 _APPLICATION_ID = int.from_bytes(b"davf")
+_SCHEMA = (files("davf_server.store") / "schema.sql").read_text()
 
 
 def create(path: Path) -> None:
     """Make an empty store. It appears whole, so a file that is cut short is always damage."""
+    if Path(f"{path}-wal").exists():  # SQLite would apply it to the new store.
+        raise damaged(path, f"it is missing, but its write-ahead log {path.name}-wal is there")
     with _drafted(path) as db:
         db.executescript(f"""
             PRAGMA page_size = 8192;
@@ -23,7 +26,7 @@ def create(path: Path) -> None:
             PRAGMA application_id = {_APPLICATION_ID};
             PRAGMA user_version = {FORMAT};
             BEGIN;
-            {(files("davf_server.store") / "schema.sql").read_text()}
+            {_SCHEMA}
             COMMIT;
         """)
 
@@ -31,13 +34,16 @@ def create(path: Path) -> None:
 @contextmanager
 def inspect(path: Path) -> Iterator[sqlite3.Connection]:
     """Check a store that nobody is serving, and read it without changing a byte."""
+    if not path.stat().st_size:  # SQLite would delete the write-ahead log of an empty file.
+        raise damaged(path, "it is empty")
     # Without a write-ahead log to recover, `immutable` keeps SQLite from creating one.
     mode = "mode=ro" if Path(f"{path}-wal").exists() else "immutable=1"
     try:
         with closing(_connect(path, mode)) as db:
             _check_format(db, path)
             if (verdict := db.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
-                raise sqlite3.DatabaseError(verdict)
+                raise sqlite3.DatabaseError(verdict.splitlines()[-1])
+            _check_columns(db, path)
             yield db
     except sqlite3.Error as error:
         raise damaged(path, error) from None
@@ -50,7 +56,9 @@ def open_writer(path: Path) -> sqlite3.Connection:
         PRAGMA journal_mode = WAL;
         PRAGMA synchronous = FULL;
         PRAGMA secure_delete = OFF;
-        PRAGMA journal_size_limit = 33554432;
+        -- The log reuses its pages, and a page reaches the main file only once per checkpoint.
+        PRAGMA wal_autocheckpoint = 4096;
+        PRAGMA journal_size_limit = 41943040;
     """)
     return db
 
@@ -95,12 +103,20 @@ def write_failure(error: sqlite3.Error) -> DavfError:
 
 def _check_format(db: sqlite3.Connection, path: Path) -> None:
     if db.execute("PRAGMA application_id").fetchone()[0] != _APPLICATION_ID:
-        raise damaged(path, "it is empty, or not a davf store")
+        raise damaged(path, "it is not a davf store")
     if (found := db.execute("PRAGMA user_version").fetchone()[0]) != FORMAT:
         raise DamagedData(
             f"the store {path} has format {found}, but this davf reads format {FORMAT}; it was "
             "left untouched. Upgrade to a newer davf"
         )
+
+
+def _check_columns(db: sqlite3.Connection, path: Path) -> None:
+    query = "SELECT t.name, c.name FROM sqlite_master t, pragma_table_info(t.name) c"
+    with closing(sqlite3.connect(":memory:")) as model:
+        model.executescript(_SCHEMA)
+        if missing := set(model.execute(query)) - set(db.execute(query)):
+            raise damaged(path, f"it lacks the column {'.'.join(min(missing))}")
 
 
 def _connect(path: Path, mode: str) -> sqlite3.Connection:

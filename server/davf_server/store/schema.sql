@@ -3,6 +3,7 @@
 CREATE TABLE runs (
     key INTEGER PRIMARY KEY AUTOINCREMENT,
     name TEXT NOT NULL UNIQUE,
+    checksum INTEGER NOT NULL,  -- CRC-32 of the row's blob, here and below
     message BLOB NOT NULL  -- davf.v1.Run, without its status
 );
 
@@ -11,7 +12,7 @@ CREATE TABLE log (
     run INTEGER NOT NULL,
     kind TEXT NOT NULL,  -- batch (a davf.v1.Batch), reset (empty) or diffused (JSON)
     written_at REAL NOT NULL,
-    checksum INTEGER NOT NULL,  -- CRC-32 of data, here and below
+    checksum INTEGER NOT NULL,
     data BLOB NOT NULL
 );
 CREATE INDEX log_by_run ON log (run);

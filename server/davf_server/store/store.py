@@ -23,12 +23,15 @@ class Store:
     # Runs
 
     def runs(self) -> list[tuple[int, run_pb2.Run]]:
-        rows = self.db.execute("SELECT key, message FROM runs")
-        return [(key, run_pb2.Run.FromString(message)) for key, message in rows]
+        return [
+            (key, run_pb2.Run.FromString(_verified(data, checksum, "a run's record")))
+            for key, checksum, data in self.db.execute("SELECT key, checksum, message FROM runs")
+        ]
 
     def insert_run(self, message: run_pb2.Run) -> int:
-        query = "INSERT INTO runs (name, message) VALUES (?, ?)"
-        return self.db.execute(query, (message.name, message.SerializeToString())).lastrowid or 0
+        query = "INSERT INTO runs (name, checksum, message) VALUES (?, ?, ?)"
+        data = message.SerializeToString()
+        return self.db.execute(query, (message.name, zlib.crc32(data), data)).lastrowid or 0
 
     def delete_run(self, run: int) -> None:
         self.db.execute("DELETE FROM runs WHERE key = ?", (run,))
@@ -140,6 +143,12 @@ class Store:
         self.db.execute(query, (run, table.diffusion))
         query = "DELETE FROM table_parts WHERE run = ? AND version = ?"
         self.db.execute(query, (run, table.version))
+
+    def verify_tables(self) -> None:
+        """Raise unless every table of every run is as it was written."""
+        query = "SELECT version, checksum, data FROM table_parts"
+        for version, checksum, data in self.db.execute(query):
+            _verified(data, checksum, f"table {version}")
 
     def table_parts(self, run: int, version: int, first: int, limit: int) -> list[bytes]:
         rows = self.db.execute(

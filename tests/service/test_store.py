@@ -1,0 +1,141 @@
+"""Stores that must be refused, stores that must open, and backups."""
+
+import shutil
+import sqlite3
+import struct
+import threading
+from contextlib import closing
+
+import pytest
+
+import davf
+from tests.service.support import complaint, corridor, run_server, walk
+from tests.support import Server
+
+STORE = "davf.sqlite"
+BLANK_TABLES = "UPDATE table_parts SET data = zeroblob(length(data))"
+
+
+@pytest.fixture(scope="module")
+def originals(tmp_path_factory):
+    """One store as a clean stop leaves it, and as a kill does."""
+    stopped, killed = tmp_path_factory.mktemp("stopped"), tmp_path_factory.mktemp("killed")
+    server = Server(stopped)
+    with davf.connect(server.address, timeout=120) as client:
+        corridor(client, "logged", 5000).diffuse()
+    server.kill()
+    shutil.copytree(stopped, killed, dirs_exist_ok=True)
+    server.start()
+    server.stop()
+    return stopped, killed
+
+
+def contents(folder):
+    # The lock and SQLite's shared index hold no data.
+    kept = (path for path in folder.iterdir() if not path.name.endswith((".lock", "-shm")))
+    return {path.name: path.read_bytes() for path in kept}
+
+
+def execute(statement):
+    def change(path):
+        with closing(sqlite3.connect(path)) as db, db:
+            db.execute(statement)
+
+    return change
+
+
+def rewrite(edit):
+    return lambda path: path.write_bytes(edit(path.read_bytes()))
+
+
+def flip_a_logged_state(data):
+    at = data.index(b"".join(n.to_bytes(8, "little") for n in (4000, 4001)))
+    return data.replace(data[at : at + 16], b"\1" + data[at + 1 : at + 16])
+
+
+def change_gamma(data):
+    return data.replace(b"\x19" + struct.pack("<d", 0.99), b"\x19" + struct.pack("<d", 0.9))
+
+
+DAMAGES = {
+    "newer format": (execute("PRAGMA user_version = 99"), "has format 99"),
+    "another program's": (execute("PRAGMA application_id = 7"), "not a davf store"),
+    "emptied": (rewrite(lambda _: b""), "it is empty"),
+    "text": (rewrite(lambda _: b"episode,obs\n" * 1000), "not a database"),
+    "cut short": (rewrite(lambda data: data[: len(data) // 2]), "malformed"),
+    "a page of zeros": (rewrite(lambda data: data[:24576] + bytes(8192) + data[32768:]), "page"),
+    "one changed number": (rewrite(flip_a_logged_state), "checksum"),
+    "a changed discount": (rewrite(change_gamma), "checksum"),
+    "blank values": (execute(BLANK_TABLES), "checksum"),
+    "no episodes": (execute("DROP TABLE episodes"), "lacks the column episodes"),
+}
+
+
+@pytest.mark.parametrize("damage", DAMAGES)
+def test_a_bad_store_is_refused_with_its_cause_and_left_untouched(originals, tmp_path, damage):
+    harm, cause = DAMAGES[damage]
+    shutil.copytree(originals[0], tmp_path, dirs_exist_ok=True)
+    harm(tmp_path / STORE)
+    before = contents(tmp_path)
+    line = complaint(f"--data-dir={tmp_path}")
+    assert cause in line.lower()
+    assert "left untouched" in line
+    assert contents(tmp_path) == before
+
+
+@pytest.mark.parametrize(
+    ("harm", "cause"),
+    [(lambda path: path.unlink(), "it is missing"), (rewrite(lambda _: b""), "it is empty")],
+    ids=["removed", "emptied"],
+)
+def test_a_write_ahead_log_outlives_a_refusal(originals, tmp_path, harm, cause):
+    shutil.copytree(originals[1], tmp_path, dirs_exist_ok=True)
+    harm(tmp_path / STORE)
+    before = contents(tmp_path)
+    assert before[f"{STORE}-wal"]
+    assert cause in complaint(f"--data-dir={tmp_path}")
+    assert contents(tmp_path) == before
+
+
+def test_a_table_damaged_while_serving_is_never_sent(server, client, name):
+    run = corridor(client, name)
+    run.diffuse()
+    key = f"(SELECT key FROM runs WHERE name = '{name}')"
+    execute(f"{BLANK_TABLES} WHERE run = {key}")(server.data_dir / STORE)
+    with pytest.raises(davf.DamagedData, match=r"table 1 .* checksum"):
+        client.get_run(name).table()
+    assert run.diffuse(seed=1).values(9) == 1
+    run.delete()
+
+
+def test_a_backup_taken_under_a_writer_serves_a_whole_state(start_server, tmp_path):
+    server, stop = start_server(), threading.Event()
+    with davf.connect(server.address, timeout=120) as client:
+        run = corridor(client, "live", 1000)
+        run.diffuse()
+
+        def write():
+            with run.writer() as writer:
+                while not stop.wait(0.002):
+                    walk(writer, 1000)
+                    writer.flush()
+
+        writing = threading.Thread(target=write)
+        writing.start()
+        try:
+            before = run.status().transitions
+            ran = run_server(f"--data-dir={server.data_dir}", f"--backup={tmp_path / STORE}")
+            after = run.status().transitions
+        finally:
+            stop.set()
+            writing.join()
+    assert (ran.returncode, ran.stderr) == (0, "")
+    assert [path.name for path in tmp_path.iterdir()] == [STORE]
+    assert "exists" in complaint(f"--data-dir={server.data_dir}", f"--backup={tmp_path / STORE}")
+
+    with davf.connect(start_server(data_dir=tmp_path).address) as client:
+        copy = client.get_run("live")
+        status = copy.status()
+        assert before < status.transitions <= after
+        assert status.transitions == 1000 * len(copy.episodes()) == copy.graph().counts.sum()
+        assert (copy.id, copy.table().values(999)) == (run.id, 1)
