@@ -80,7 +80,7 @@ def _experiment(arguments: argparse.Namespace) -> None:
     print(f"{table}\nThe raw results, this table and the plots are in {folder}")
 
 
-_DEFAULT_STEPS = 50_000
+_DEFAULT_STEPS = 200_000
 
 
 def _parser() -> argparse.ArgumentParser:

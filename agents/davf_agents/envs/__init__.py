@@ -12,6 +12,8 @@ for _name, _sizes in {"FourRooms": (13, 22, 29), "Maze": (25, 41)}.items():
     for _size in _sizes:
         gym.register(f"davf/{_name}{_size}-v0", _entry_point, kwargs={"size": _size})
 
+gym.register("davf/DoorKey8x8-v0", f"{__name__}.doorkey:DoorKey")
+
 for _name, _module, _steps in [
     ("SparseMountainCar", "classic", 400),
     ("SparseAcrobot", "classic", 200),

@@ -1,0 +1,23 @@
+"""MiniGrid's DoorKey as a fully observed task. It needs the `minigrid` package."""
+
+from typing import Any
+
+import gymnasium as gym
+from minigrid.envs import DoorKeyEnv
+from minigrid.wrappers import FullyObsWrapper, ImgObsWrapper
+
+
+class DoorKey(gym.Wrapper[Any, Any, Any, Any]):
+    """One layout, seen from above, with no mission string."""
+
+    metadata = DoorKeyEnv.metadata
+
+    def __init__(self, size: int = 8, layout: int = 0, render_mode: str | None = None) -> None:
+        super().__init__(ImgObsWrapper(FullyObsWrapper(DoorKeyEnv(size, render_mode=render_mode))))
+        self._layout = layout
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Any, dict[str, Any]]:
+        """Begin again in the same layout, which is all that MiniGrid draws at random."""
+        return self.env.reset(seed=self._layout, options=options)

@@ -1,0 +1,1 @@
+"""Agents for discrete states and actions, and the experiments that compare them."""
