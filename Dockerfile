@@ -1,0 +1,24 @@
+# One image for the server, the sidecar and the agents. docker-compose.yml runs all three.
+FROM python:3.11-slim AS build
+ENV PATH=/opt/davf/bin:$PATH PIP_NO_CACHE_DIR=1
+WORKDIR /src
+RUN python -m venv /opt/davf
+# Alone and first: the default build of torch brings gigabytes of CUDA, and this layer is reused.
+COPY constraints.txt ./
+RUN pip install --constraint constraints.txt --index-url https://download.pytorch.org/whl/cpu torch
+COPY . ./
+RUN pip install --constraint constraints.txt ".[agents]"
+
+FROM python:3.11-slim
+# A new volume takes the owner of the folder that it is mounted on.
+RUN useradd --uid 10001 --create-home davf \
+    && install --directory --owner davf --group davf --mode 700 /data /token
+COPY --from=build /opt/davf /opt/davf
+USER 10001
+WORKDIR /home/davf
+ENV PATH=/opt/davf/bin:$PATH DAVF_HOST=0.0.0.0 DAVF_DATA_DIR=/data DAVF_TOKEN_FILE=/token/token
+# Compile the kernels now, so that no container's first request waits for them.
+RUN python -c "from davf_server.jobs import compute; compute.warm()" \
+    && python -c "from davf_server.graph import radius; radius.warm()"
+EXPOSE 50051 8000
+CMD ["davf-server"]
