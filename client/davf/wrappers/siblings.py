@@ -9,6 +9,7 @@ import inspect
 import multiprocessing
 import os
 import tempfile
+import traceback
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -30,15 +31,16 @@ class Siblings:
 
         Other environments, such as one seed's in a pool of processes, must learn apart.
         """
-        frame, family = inspect.currentframe(), None
-        while frame is not None and family is None:
-            if frame.f_globals.get("__name__", "").startswith(_VECTOR_MODULES):
-                parent = multiprocessing.parent_process()
-                in_worker = parent is not None and frame.f_code.co_name.endswith("worker")
-                family = parent.pid if parent and in_worker else os.getpid()
-            frame = frame.f_back
-        if family is None:
+        callers = [
+            frame.f_code.co_name
+            for frame, _ in traceback.walk_stack(inspect.currentframe())
+            if frame.f_globals.get("__name__", "").startswith(_VECTOR_MODULES)
+        ]
+        if not callers:
             return None
+        parent = multiprocessing.parent_process()
+        in_worker = any(name.endswith("_worker") for name in callers)
+        family = parent.pid if parent and in_worker else os.getpid()
         # Only this program's processes hold the key, so nobody else can claim the name first.
         key = multiprocessing.current_process().authkey
         digest = hmac.new(key, f"{family} {task}".encode(), "sha256").hexdigest()

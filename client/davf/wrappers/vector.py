@@ -29,7 +29,7 @@ class _VectorWrapper(Recording, gym.vector.VectorWrapper):
         return Source(run, observe, gamma, *spaces, task_of(env))
 
     def reset(
-        self, *, seed: int | list[int] | None = None, options: dict[str, Any] | None = None
+        self, *, seed: Any = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:
         """Begin an episode in every copy, or in those that `options["reset_mask"]` marks."""
         mask = (options or {}).get("reset_mask", np.ones(self.num_envs, bool))

@@ -46,7 +46,11 @@ def solve(problem: Problem, steps: Steps | None, options: Options, report: Repor
         signal = "reward" if options.signal == "reward" else "novelty"
         solution = solvers.solve(problem, options.model_copy(update={"signal": signal}), report)
         scale = (-floor or 1.0) * (signal == "novelty")
-        return _rescaled(solution, solution, scale, floor + _OPTIMISM * scale)
+        return replace(
+            solution,
+            potentials=floor + scale * (_OPTIMISM + solution.potentials),
+            default_potential=floor + scale * (_OPTIMISM + solution.default_potential),
+        )
 
     solution = solvers.solve(problem, plain, report)
     if problem.exact and options.method == "bellman":  # No potential is better than the optimum.
@@ -59,16 +63,11 @@ def solve(problem: Problem, steps: Steps | None, options: Options, report: Repor
         sinks[graph.tails[gains > 0]] |= not problem.named_sinks
         graph = replace(graph, reward_sums=gains * graph.counts)
         gained = solvers.solve(replace(problem, graph=graph, sinks=sinks), plain, report)
-    largest = max(gains.max(), gained.values.max() if gained.units == "return" else 0.0)
-    return _rescaled(solution, gained, largest or 1.0, floor)
-
-
-def _rescaled(solution: Solution, source: Solution, scale: float, offset: float) -> Solution:
-    return replace(
-        solution,
-        potentials=offset + scale * source.potentials,
-        default_potential=offset + scale * source.default_potential,
-    )
+    # The values cancel rewards that no action earned; their logarithms slope where they are flat.
+    values = gained.values * (gained.units == "return")
+    scale = max(gains.max(), values.max()) or 1.0
+    potentials = floor + values + scale * gained.potentials
+    return replace(solution, potentials=potentials, default_potential=floor)
 
 
 def _gains(problem: Problem, routine: _Routine, floor: float) -> Floats:

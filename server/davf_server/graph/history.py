@@ -1,69 +1,86 @@
 """History features, for a reward that depends on something unobserved.
 
 A hidden position is the running sum of an observed velocity, and a hidden clock is the step
-index. So reward is regressed on those, and the prediction stands in for the observation.
+index. One of those, or a linear blend of them all, can then stand in for the observation.
 """
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from davf.arrays import Floats, Ints
+from davf.arrays import Floats
 from davf.v1 import table_pb2
 from davf_server.graph.episodes import step_indices
 from davf_server.graph.steps import Steps
 
-_WIDEST = 256  # Wider observations have more running sums than a window has episodes to fit them.
+_WIDEST = 128  # Wider observations have more running sums than a window has episodes to fit them.
 _SAMPLE = 10_000
 _RIDGE = 1e-3
+_DOUBT = 4
+"""Jumps in reward that are counted against every feature: a few rewards line up by chance."""
+MARGIN = 2
+"""How many times less a feature must leave unexplained than a simpler one, to be preferred."""
 
 
 @dataclass(frozen=True, eq=False)
-class Regression:
-    """A sample of a window's steps, each with the state and the history that it arrived at."""
+class Explanation:
+    """A feature of the history, and the share of the rewards' variance that it leaves."""
 
-    sample: Ints
-    """[S] Indices of steps."""
-    features: Floats
-    """[S, 2·width + 1] The observation, its running sum and the step index, standardised."""
-    factors: Floats
-    """What standardising multiplied each feature by."""
+    history: table_pb2.History
+    unexplained: float
 
-    @classmethod
-    def of(cls, steps: Steps) -> "Regression | None":
-        """Return None where the window cannot support a regression."""
-        sample = np.flatnonzero(np.repeat(steps.first_steps == 0, steps.lengths))
-        # A running sum is known only if the episode's beginning is still in the window.
-        if 4 * len(sample) < len(steps.rewards) or steps.observations.shape[1] > _WIDEST:
-            return None
-        sample = sample[:: -(-len(sample) // _SAMPLE)]
-        if np.ptp(steps.rewards[sample]) == 0:
-            return None
-        rows, indices = steps.tails[sample] + 1, step_indices(steps)[sample] + 1
-        sums = np.cumsum(steps.observations, axis=0, dtype=np.float64)
-        running = sums[rows] - sums[rows - indices] + steps.observations[rows - indices]
-        features = np.column_stack([steps.observations[rows], running, indices])
-        features -= features[0]
-        spread = features.std(axis=0)
-        factors = np.divide(1, spread, out=np.zeros_like(spread), where=spread > 0)
-        return cls(sample, (features - features.mean(axis=0)) * factors, factors)
 
-    def gain(self, targets: Floats) -> float:
-        """Return how much less squared error is left with history than with the state alone."""
-        state = self.features[:, : self.features.shape[1] // 2]
-        without, with_history = (
-            np.var(targets[self.sample] - features @ _ridge(features, targets[self.sample]))
-            for features in (state, self.features)
-        )
-        return float(without - with_history)
+def explain(steps: Steps, tolerated: float) -> Explanation | None:
+    """Return the feature that best explains the rewards, unless it leaves over `tolerated`.
 
-    def fit(self, rewards: Floats) -> table_pb2.History:
-        """Return the best prediction of the rewards, up to a constant."""
-        weights = _ridge(self.features, rewards[self.sample]) * self.factors
-        current, summed = np.split(weights[:-1], 2)
-        return table_pb2.History(current=current, summed=summed, per_step=weights[-1])
+    It must also beat each element of the observation, and their best blend.
+    """
+    width = steps.observations.shape[1]
+    # A running sum is known only if the episode's beginning is still in the window.
+    sample = np.flatnonzero(np.repeat(steps.first_steps == 0, steps.lengths))
+    if 4 * len(sample) < len(steps.rewards) or width > _WIDEST:
+        return None
+    # Shuffled, or steps that tie in a feature would stay in time order, where rewards run alike.
+    sample = np.random.default_rng(0).permutation(sample)[:_SAMPLE]
+    rewards = steps.rewards[sample]
+    if _DOUBT * np.ptp(rewards) ** 2 >= 2 * tolerated * len(rewards) * rewards.var():
+        return None
+
+    rows, indices = steps.tails[sample] + 1, step_indices(steps)[sample] + 1
+    sums = np.cumsum(steps.observations, axis=0, dtype=np.float64)
+    running = sums[rows] - sums[rows - indices] + steps.observations[rows - indices]
+    features = np.column_stack([steps.observations[rows], running, indices])
+    # A blend of many sums fits the first few rewarded episodes by accident; one sum rarely does.
+    singles = [_unexplained(column, rewards) for column in features.T[width:]]
+    weights, left = np.eye(features.shape[1])[width + np.argmin(singles)], min(singles)
+    blend = _ridge(features, rewards)
+    if MARGIN * (blend_leaves := _unexplained(features @ blend, rewards)) < left:
+        weights, left = blend, blend_leaves
+
+    state = features[:, :width]
+    rivals = (*state.T, state @ _ridge(state, rewards))
+    if left > tolerated or any(_unexplained(rival, rewards) < MARGIN * left for rival in rivals):
+        return None
+    current, summed = np.split(weights[:-1], 2)
+    history = table_pb2.History(current=current, summed=summed, per_step=weights[-1])
+    return Explanation(history, left)
+
+
+def _unexplained(feature: Floats, rewards: Floats) -> float:
+    """Estimate the share of the rewards' variance that no function of `feature` explains.
+
+    In the feature's order, neighbours' rewards differ only by what it leaves out.
+    """
+    if np.ptp(feature) == 0:
+        return 1.0
+    jumps = np.square(np.diff(rewards[np.argsort(feature)])).sum() + _DOUBT * np.ptp(rewards) ** 2
+    return float(jumps / (2 * len(rewards) * rewards.var()))
 
 
 def _ridge(features: Floats, targets: Floats) -> Floats:
-    gram = features.T @ features + _RIDGE * len(features) * np.eye(features.shape[1])
-    return np.linalg.solve(gram, features.T @ targets).astype(np.float64)
+    """Return the weights of a ridge regression, fitted on standardised features."""
+    spread = np.where(np.ptp(features, axis=0) > 0, features.std(axis=0), np.inf)
+    standard = (features - features.mean(axis=0)) / spread
+    gram = standard.T @ standard + _RIDGE * len(standard) * np.eye(standard.shape[1])
+    weights: Floats = np.linalg.solve(gram, standard.T @ targets) / spread
+    return weights

@@ -12,29 +12,27 @@ from davf.nearest import NearestLookup, Shares
 from davf.v1 import table_pb2
 from davf_server.diffusion.problem import Memo
 from davf_server.graph.built import Built
-from davf_server.graph.history import Regression
+from davf_server.graph.history import MARGIN, explain
 from davf_server.graph.options import GraphOptions
 from davf_server.graph.scales import step_scales
 from davf_server.graph.steps import Steps
 
 _NEIGHBOURS = 4
 _CANDIDATES = 8192
-# Shares of the rewards' variance that history must explain. Two, so that it does not flicker.
-_HISTORY_ON, _HISTORY_OFF = 0.05, 0.02
+# Shares of the rewards' variance that history may leave. Two, so that it does not flicker.
+_HISTORY_ON, _HISTORY_OFF = 0.3, 0.6
 
 
 def build_landmarks(steps: Steps, options: GraphOptions, memo: Memo) -> Built:
     """Cover the visited states with landmarks, or their histories if those explain the rewards."""
-    regression = Regression.of(steps) if options.history else None
-    variance = steps.rewards.var()
-    if regression is None or regression.gain(steps.rewards) < _HISTORY_OFF * variance:
-        return _build(steps, steps.observations, options.landmarks)[0]
-    if "history" not in memo:
-        # A reward may be a function of the observation without being a linear one.
+    was_on = "history" in memo
+    found = explain(steps, _HISTORY_OFF if was_on else _HISTORY_ON) if options.history else None
+    if found is None or not was_on:
         built, shares = _build(steps, steps.observations, options.landmarks)
-        if regression.gain(_unexplained(steps, shares)) < _HISTORY_ON * variance:
+        # A reward may depend on several elements of the observation, and not linearly.
+        if found is None or _unexplained(steps, shares) < MARGIN * found.unexplained:
             return built
-    return _build_on_history(steps, regression.fit(steps.rewards), options.landmarks)
+    return _build_on_history(steps, found.history, options.landmarks)
 
 
 def _build_on_history(steps: Steps, history: table_pb2.History, count: int) -> Built:
@@ -77,13 +75,13 @@ def _cover(rows: AnyArray, scales: Floats, count: int) -> tuple[Ints, float]:
     return candidates[np.sort(chosen)], float(np.sqrt(max(gaps[farthest], 1.0)))
 
 
-def _unexplained(steps: Steps, shares: Shares) -> Floats:
-    """Return each reward, less the mean reward for arriving near the same landmarks."""
+def _unexplained(steps: Steps, shares: Shares) -> float:
+    """Return the share of the rewards' variance that the landmarks arrived at do not explain."""
     nodes, weights = shares.nodes[steps.tails + 1], shares.weights[steps.tails + 1]
     paid = np.bincount(nodes.ravel(), (weights * steps.rewards[:, None]).ravel())
     means = paid / np.maximum(np.bincount(nodes.ravel(), weights.ravel()), 1e-12)
-    residuals: Floats = steps.rewards - (weights * means[nodes]).sum(axis=1)
-    return residuals
+    residuals = steps.rewards - (weights * means[nodes]).sum(axis=1)
+    return float(residuals.var() / steps.rewards.var())
 
 
 def _connect(steps: Steps, nodes: AnyArray, shares: Shares) -> Graph:
