@@ -29,11 +29,11 @@ class Accelerator:
         is_walk = len(plan.rewards) == len(plan.order)
         self._limit = self._optimum = 2 / (1 + math.sqrt(1 - gamma**2)) if is_walk else 1.0
         self._leaps = self._steps = self._horizon = 0
-        self._audited = math.inf
+        self._audited = self._left_over = math.inf
 
     def step(self) -> None:
         """Take two sweeps, and act on what they show."""
-        values, _, stale, marks, floor, ceiling, *_ = self._iterate
+        values, _, _, stale, marks, floor, ceiling, *_ = self._iterate
         first, horizon = int(marks[FIRST]), int(marks[HORIZON])
         window = values[first * BLOCK : horizon * BLOCK]
         earlier = []
@@ -47,15 +47,17 @@ class Accelerator:
             return
         ratio, growth = both / before, math.sqrt(after / before)
         left_over = math.sqrt(max(0.0, after - ratio * both) / after)
+        closing_in = self.relaxation == 1 and left_over < self._left_over / 2  # On a leap.
+        self._left_over = left_over
         may_leap = self._leaps < _LEAPS and not marks[DEEP]
         if may_leap and abs(ratio) > 0.5 and _GAIN * left_over < min(1.0, 1 - ratio):
             # Each change is `ratio` times the last, so the rest of them sum as a geometric series.
-            self._leaps += 1
+            self._leaps, self._left_over = self._leaps + 1, math.inf
             window += ratio / (1 - ratio) * (window - earlier[1])
             window.clip(floor, ceiling, out=window)
             stale[:], marks[FIRST] = True, 0
         elif ratio > _ALIGNED * growth:
-            if growth > 0.8:
+            if growth > 0.8 and not closing_in:
                 self.relaxation += (self._limit - self.relaxation) / 2
         elif growth > max(0.9, self.relaxation - 1):
             self._cut_back()  # The changes swing about and hardly shrink: the walk has currents.

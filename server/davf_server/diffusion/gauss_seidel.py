@@ -26,6 +26,8 @@ class Iterate(NamedTuple):
 
     mantissas: Floats
     depths: Ints
+    rising: Bools
+    """Which way each value last moved."""
     stale: Bools
     """For each block, whether a value that it reads has moved since it was swept."""
     marks: Ints
@@ -45,14 +47,15 @@ def sweep(plan: Schedule, iterate: Iterate, relaxation: float, patience: int) ->
     """Sweep the stale blocks. Return True if `patience` sweeps did not move the horizon.
 
     Distant nodes learn nothing from sweeps while the nearer ones are far from right, so they wait
-    behind a horizon. Each change is multiplied by `relaxation`.
+    behind a horizon. Each change is multiplied by `relaxation`, unless it reverses the last one.
     """
     _, hops, choices, rewards, offsets, heads, weights, reader_offsets, readers = plan
-    values, depths, stale, marks, floor, ceiling, residual, slack = iterate
+    values, depths, rising, stale, marks, floor, ceiling, residual, slack = iterate
     first, horizon, deep = marks[FIRST], marks[HORIZON], marks[DEEP]
     nodes, blocks = len(values), len(stale)
     is_walk = len(rewards) == nodes
     work = waited = 0
+    calm = min(relaxation, 1.0)
     while first < blocks and waited < patience and (waited or work < _SLICE):
         rough = False
         start, first = first, horizon
@@ -85,7 +88,9 @@ def sweep(plan: Schedule, iterate: Iterate, relaxation: float, patience: int) ->
                     if size < _UNIT:
                         deep |= size > 0.0
                     elif relaxation != 1.0 and change <= size:
-                        new = min(max(old + relaxation * (new - old), floor), ceiling)
+                        factor = relaxation if (new > old) == rising[node] else calm
+                        rising[node] = new > old
+                        new = min(max(old + factor * (new - old), floor), ceiling)
                     values[node] = new
             if moved:
                 for entry in range(reader_offsets[block], reader_offsets[block + 1]):

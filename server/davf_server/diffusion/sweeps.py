@@ -17,6 +17,7 @@ MAX_SWEEPS = 1_000_000
 """How often the average node may be swept. Only a γ within about 1e-5 of 1 can need more."""
 
 _PATIENCE = 6
+_CAUTION = 0.1  # A maximum climbs to its answer faster than it sinks, so a hint is lowered.
 _QUICK = 8  # A solve that takes fewer sweeps than this has nothing to gain from a memo.
 
 
@@ -59,12 +60,16 @@ def fixed_point(
 
     def start(values: Floats) -> Iterate:
         stale, marks = np.ones(-(-nodes // BLOCK), bool), np.zeros(4, np.int64)
-        return Iterate(values, np.zeros(nodes, np.int32), stale, marks, *bounds)
+        return Iterate(
+            values, np.zeros(nodes, np.int32), np.ones(nodes, bool), stale, marks, *bounds
+        )
 
     iterate = None
     if memo and "values" in memo and len(memo["values"]) <= nodes:
         hint, effort = np.full(nodes, cold), memo["sweeps"].item()
         hint[: len(memo["values"])] = (memo["values"] / scale).clip(floor, ceiling)
+        if len(plan.rewards) > nodes:
+            hint -= _CAUTION * np.abs(hint)
         iterate = _settle(plan, start(hint[plan.order]), gamma, effort, report)
     if iterate is None:
         iterate = _settle(plan, start(np.full(nodes, cold)), gamma, MAX_SWEEPS, report)
