@@ -2,8 +2,8 @@
 
 Each cell is the median [least, greatest] over the seeds of Spearman's ρ between a table's values
 and true closeness to the goal, at states that the data never held. A constant table scores 0.
-The network keeps its defaults everywhere. Each rival takes, for each setting, whichever of its
-variants did best on other seeds.
+For each setting, each arm takes the graph that suited it best on other seeds. The fits also choose
+their own settings in that way; the network keeps its defaults.
 """
 
 import argparse
@@ -91,10 +91,11 @@ def estimates(client: davf.Client, data: Data) -> Iterator[tuple[str, str, Float
         with run.writer() as writer:
             for episode in data.episodes:
                 writer.add_episode(*episode)
-        if nodes != "radius":
-            yield NETWORK, "defaults", run.diffuse(method="gcn", **inputs).values(data.unvisited)
         for size in (16, 64, 256) if nodes == "landmarks" else (0,):
-            table = run.diffuse(landmarks=size) if size else run.diffuse()
+            sizing: dict[str, Any] = {"landmarks": size} if size else {}
+            table = run.diffuse(method="gcn", **inputs, **sizing)
+            yield NETWORK, f"{nodes} {size}", table.values(data.unvisited)
+            table = run.diffuse(**sizing)
             yield SOLVER, f"{nodes} {size}", table.values(data.unvisited)
             known, asked = table.nodes, data.unvisited
             if features is not None:

@@ -1,5 +1,6 @@
 """Time `gcn` through the client, beside a stock PyTorch Geometric loop for the paper's eq. 3."""
 
+import warnings
 from collections.abc import Callable
 from dataclasses import replace
 from itertools import count
@@ -25,8 +26,8 @@ def stock_loop(graph: Graph, seed: int, device: str = "cpu") -> Callable[[], Flo
     edges = remove_self_loops(torch.tensor(np.stack([graph.tails, graph.heads])).long())[0]
     edges = to_undirected(edges, num_nodes=nodes).to(device)
     index = torch.arange(nodes + 1)
-    one_hot = torch.sparse_csr_tensor(index, index[:-1], torch.ones(nodes), check_invariants=True)
-    one_hot = one_hot.to(device)
+    with warnings.catch_warnings(action="ignore"):  # torch calls CSR support a beta.
+        one_hot = torch.sparse_csr_tensor(index, index[:-1], torch.ones(nodes), device=device)
     labelled = np.flatnonzero((graph.starts > 0) | (graph.goals > 0))
     labels = torch.tensor(graph.goals[labelled] > 0, dtype=torch.long, device=device)
 

@@ -29,20 +29,20 @@ NETWORKS: dict[str, dict[str, Any]] = {
 def hazardous(cells: Bools, seed: int = 0) -> Graph:
     """Return a grid in which a fifth of the walls are deadly and many moves are one-way.
 
-    Every cell keeps some route to the goal. Node 0 is the start, and the deadly cell comes last.
+    Every cell keeps some route to the goal. The deadly cells are numbered after the goal.
     """
     graph, rng = graphs.grid(cells), np.random.default_rng(seed)
-    deadly, goal = len(graph.nodes), len(graph.nodes) - 1
+    goal = len(graph.nodes) - 1
     _, onwards = depth_first_order(_backwards(graph), goal)
     walls, draws = graph.tails == graph.heads, rng.random(len(graph.tails))
     dies = walls & (draws < 0.2)
     barred = (graph.heads != onwards[graph.tails]) & ~graph.terminated & (draws > 0.7)
     return replace(
         graph,
-        nodes=np.arange(deadly + 1)[:, None],
-        starts=np.append(graph.starts, 0),
-        goals=np.append(graph.goals, 0),
-        heads=np.select([dies, barred], [deadly, graph.tails], graph.heads),
+        nodes=np.arange(goal + 1 + dies.sum())[:, None],
+        starts=np.pad(graph.starts, (0, dies.sum())),
+        goals=np.pad(graph.goals, (0, dies.sum())),
+        heads=np.select([dies, barred], [goal + dies.cumsum(), graph.tails], graph.heads),
         terminated=graph.terminated | dies,
     )
 
@@ -78,7 +78,7 @@ def main() -> None:
         "Maze 41, hazards": hazardous(graphs.maze_cells(41, seed=2)),
         "Maze 151": graphs.grid(graphs.maze_cells(151, seed=3)),
         "FourRooms 319": graphs.grid(graphs.four_rooms_cells(319)),
-        "Maze 443, hazards": hazardous(graphs.maze_cells(443, seed=4)),
+        "Maze 381, hazards": hazardous(graphs.maze_cells(381, seed=4)),
     }
     print("| Task | Nodes |", " | ".join(NETWORKS), "|\n" + "| --- " * (len(NETWORKS) + 2) + "|")
     with davf.connect() as client:

@@ -4,6 +4,9 @@ SciPy's tree has no fractional metrics, and its pair search has no cap, so dense
 the memory. Distances here are left as `Σ |difference|^power`, without the root.
 """
 
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -11,8 +14,12 @@ from numba import njit
 
 from davf.arrays import Floats, Ints
 from davf_server.diffusion.compiled import kernel
+from davf_server.graph.quickselect import select
+from davf_server.settings import granted_cpus
 
 _LEAF = 64
+_PART = 1 << 22  # The most neighbours in one part of an answer.
+_THREAD_WORK = 256  # Leaves times dimensions; less than this does not repay starting a thread.
 
 
 class Tree(NamedTuple):
@@ -31,12 +38,12 @@ class Tree(NamedTuple):
 
 
 class Neighbours(NamedTuple):
-    """Point `tree.order[i]` has the next `counts[i]` of `found` as its neighbours."""
+    """Each point that asked, in the tree's order, has the next `counts[i]` of `found`."""
 
     counts: Ints
     found: Ints
     farthest: Floats
-    """[N] The distance of the last neighbour where the cap was reached, and otherwise the bound."""
+    """The distance of the last neighbour where the cap was reached, and otherwise the bound."""
 
 
 @kernel
@@ -69,39 +76,49 @@ def plant(points: Floats) -> Tree:
         for i in range(start, end):
             keys[i] = points[order[i], widest]
         middle = (start + end) // 2
-        _select(keys[start:end], order[start:end], middle - start)
+        select(keys[start:end], order[start:end], middle - start)
         spans[2 * box, 0], spans[2 * box, 1] = start, middle
         spans[2 * box + 1, 0], spans[2 * box + 1, 1] = middle, end
     return Tree(order, spans, lows, highs, blocks)
 
 
-@kernel
-def search(tree: Tree, power: float, bound: float, cap: int, room: int, every: int) -> Neighbours:
-    """Find each point's nearest others within `bound`, at most `cap` of them.
+def search(tree: Tree, power: float, bound: float, cap: int, leaves: Ints) -> Iterator[Neighbours]:
+    """Find the nearest others within `bound`, at most `cap`, for the points of some leaves.
 
-    Only each `every`-th leaf asks; other points get a count of -1, as do all that remain once
-    more than `room` neighbours are found.
+    The answer comes in small parts, so that a caller can stop before it fills the memory.
     """
-    count, leaves = len(tree.order), len(tree.blocks)
-    counts, farthest = np.full(count, -1, np.int32), np.full(count, bound)
-    found, filled = np.empty(min(room, count * cap), np.int32), 0
+    threads = min(granted_cpus(), len(leaves) * tree.lows.shape[1] // _THREAD_WORK + 1)
+    size = max(1, min(_PART // (_LEAF * cap), len(leaves) // (4 * threads)))
+    parts = [leaves[start : start + size] for start in range(0, len(leaves), size)]
+    answer = partial(_search, tree, power, bound, cap)
+    if threads == 1:
+        yield from map(answer, parts)
+    else:
+        with ThreadPoolExecutor(threads) as pool:
+            yield from pool.map(answer, parts)
+
+
+@njit(cache=True, nogil=True)
+def _search(tree: Tree, power: float, bound: float, cap: int, leaves: Ints) -> Neighbours:
+    spans = tree.spans[len(tree.blocks) + leaves]
+    count = (spans[:, 1] - spans[:, 0]).sum()
+    counts, farthest = np.zeros(count, np.int32), np.full(count, bound)
+    found, filled, done = np.empty(count * cap, np.int32), 0, 0
     # Candidates pile up to twice the cap before they are trimmed, which is cheaper than a heap.
     distances = np.empty((_LEAF, 2 * cap + _LEAF + 1))
     candidates = np.empty(distances.shape, np.int32)
-    for leaf in range(leaves + every // 2, 2 * leaves, every):
-        start, end = tree.spans[leaf]
-        sizes, bounds = counts[start:end], farthest[start:end]
-        _gather(tree, leaf, power, cap, distances, candidates, sizes, bounds)
-        for i in range(end - start):
+    for index, (start, end) in enumerate(spans):
+        sizes, bounds = counts[done : done + end - start], farthest[done : done + end - start]
+        box = len(tree.blocks) + leaves[index]
+        _gather(tree, box, power, cap, distances, candidates, sizes, bounds)
+        for i in range(len(sizes)):
             if sizes[i] >= cap:
-                sizes[i], bounds[i] = cap, _select(distances[i, : sizes[i]], candidates[i], cap - 1)
-            if filled + sizes[i] > len(found):
-                counts[start + i :] = -1
-                return Neighbours(counts, found[:filled], farthest)
+                sizes[i], bounds[i] = cap, select(distances[i, : sizes[i]], candidates[i], cap - 1)
             for j in range(sizes[i]):
                 found[filled + j] = candidates[i, j]
             filled += sizes[i]
-    return Neighbours(counts, found[:filled], farthest)
+        done += len(sizes)
+    return Neighbours(counts, found[:filled].copy(), farthest)
 
 
 @kernel
@@ -120,7 +137,6 @@ def _gather(
     leaves, width = blocks.shape[:2]
     own, sums, gaps = blocks[leaf - leaves], _aligned(_LEAF), _aligned(_LEAF)
     stack, depth, loosest = np.ones(64, np.int64), 1, bounds[0]
-    sizes[:] = 0
     while depth:
         depth -= 1
         box = stack[depth]
@@ -129,9 +145,8 @@ def _gather(
         if box < leaves:
             left = _gap(lows, highs, leaf, 2 * box, power)
             right = _gap(lows, highs, leaf, 2 * box + 1, power)
-            nearer = 2 * box + (
-                right < left or (right == left and spans[leaf, 0] >= spans[2 * box, 1])
-            )
+            lies_right = spans[leaf, 0] >= spans[2 * box, 1]
+            nearer = 2 * box + (right < left or (right == left and lies_right))
             stack[depth], stack[depth + 1] = nearer ^ 1, nearer
             depth += 2
             continue
@@ -152,13 +167,13 @@ def _gather(
                     size += np.uint64(sums[j] <= bound)
                 sizes[i] = size
                 if sizes[i] >= 2 * cap:
-                    last = _select(distances[i, :size], candidates[i], cap - 1)
+                    last = select(distances[i, :size], candidates[i], cap - 1)
                     # Ties no longer count, or many copies of one state would take quadratic time.
                     sizes[i], bounds[i] = cap, np.nextafter(last, -np.inf)
             loosest = max(loosest, bounds[i])
 
 
-@njit(inline="always")  # type: ignore[untyped-decorator]
+@njit(inline="always")
 def _measure(block: Floats, own: Floats, i: int, power: float, bound: float, sums: Floats) -> bool:
     """Put the distances from point i to a leaf in `sums`, and return whether any is in bounds."""
     width = len(block)
@@ -198,37 +213,6 @@ def _gap(lows: Floats, highs: Floats, a: int, b: int, power: float) -> float:
     for d in range(lows.shape[1]):
         total += _term(max(lows[a, d] - highs[b, d], lows[b, d] - highs[a, d], 0.0), power)
     return total
-
-
-@kernel
-def _select(keys: Floats, items: Ints, rank: int) -> float:
-    """Reorder keys and their items so that the smallest come first, and return `keys[rank]`."""
-    start, end, turn = 0, len(keys), 1
-    while True:
-        # A pseudo-random pivot, since trajectories are often sorted or periodic.
-        turn = (turn * 1103515245 + 12345) % 2**31
-        pivot: float = keys[start + (turn * (end - start) >> 31)]
-        below = _partition(keys, items, start, end, pivot, False)
-        if rank < below:
-            end = below
-        elif below > start:
-            start = below
-        else:
-            start = _partition(keys, items, start, end, pivot, True)
-            if rank < start:
-                return pivot
-
-
-@kernel
-def _partition(keys: Floats, items: Ints, start: int, end: int, pivot: float, ties: bool) -> int:
-    """Move the keys below the pivot to the front, without a branch, and return where they end."""
-    front = np.uint64(start)
-    for i in range(np.uint64(start), np.uint64(end)):
-        key, item = keys[i], items[i]
-        keys[i], items[i] = keys[front], items[front]
-        keys[front], items[front] = key, item
-        front += np.uint64(key <= pivot if ties else key < pivot)
-    return int(np.int64(front))
 
 
 @kernel

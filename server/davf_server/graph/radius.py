@@ -30,7 +30,8 @@ def build_radius(steps: Steps, options: RadiusOptions) -> Built:
     """Build the graph of steps that have one piece for each unbroken stretch of an episode."""
     rows, power = steps.observations, options.power
     scales = _scales(steps, options)
-    points = np.clip((rows - rows[0].astype(np.float64)) * scales, -1e100, 1e100)
+    with np.errstate(over="ignore", invalid="ignore"):  # The tree needs finite distances.
+        points = np.nan_to_num((rows - rows[0].astype(np.float64)) * scales).clip(-1e100, 1e100)
     tree = kdtree.plant(np.ascontiguousarray(points))
     bound = _typical_bound(tree, power) if options.radius is None else options.radius**power
     graph = _join(steps, tree.order, *_neighbours(tree, power, bound, options.max_neighbours))
@@ -50,7 +51,7 @@ def build_radius(steps: Steps, options: RadiusOptions) -> Built:
 def warm() -> None:
     """Load or compile the kernels, so that no request waits for that."""
     zero, one = np.zeros(1, np.int64), np.ones(1, np.int64)
-    steps = Steps(np.eye(2), zero, 1.0 * one, one, zero, zero, 1.0 * zero, one > 0)
+    steps = Steps(np.eye(2), zero, np.ones(1), one, zero, zero, np.zeros(1), one > 0)
     build_radius(steps, RadiusOptions())
 
 
@@ -64,28 +65,35 @@ def _scales(steps: Steps, options: RadiusOptions) -> Floats:
             f"option weights needs a number for each of an observation's {width} elements, "
             f"not all 0; got {len(options.weights)}, starting {list(options.weights[:8])}"
         )
-    return np.array(options.weights) ** (1 / options.power)
+    scales: Floats = np.array(options.weights) ** (1 / options.power)
+    return scales
 
 
 def _typical_bound(tree: kdtree.Tree, power: float) -> float:
     """Return the distance within which half the states have the typical number of neighbours."""
     wanted = min(_TYPICAL_NEIGHBOURS, len(tree.order) - 1)
     every = max(1, len(tree.blocks) // _SAMPLED_LEAVES)
-    sample = kdtree.search(tree, power, np.inf, wanted, MOST_NEIGHBOUR_EDGES, every)
-    return float(np.median(sample.farthest[sample.counts >= 0]))
+    parts = kdtree.search(
+        tree, power, np.inf, wanted, np.arange(every // 2, len(tree.blocks), every)
+    )
+    return float(np.median(np.concatenate([part.farthest for part in parts])))
 
 
 def _neighbours(tree: kdtree.Tree, power: float, bound: float, cap: int) -> tuple[Ints, Ints]:
     """Return how many neighbours each state of `tree.order` has, and all of them in that order."""
     if not cap:
         return np.zeros_like(tree.order), tree.order[:0]
-    counts, found, _ = kdtree.search(tree, power, bound, cap, MOST_NEIGHBOUR_EDGES, 1)
-    if counts[-1] < 0:
-        raise LimitExceeded(
-            f"{len(counts):,} states have more than {MOST_NEIGHBOUR_EDGES:,} neighbours within "
-            f"{bound ** (1 / power):.4g}; lower radius or max_neighbours, which is {cap}"
-        )
-    return counts, found
+    parts, total = [], 0
+    cap = min(cap, len(tree.order))
+    for part in kdtree.search(tree, power, bound, cap, np.arange(len(tree.blocks))):
+        parts.append(part)
+        if (total := total + len(part.found)) > MOST_NEIGHBOUR_EDGES:
+            raise LimitExceeded(
+                f"{len(tree.order):,} states have more than {MOST_NEIGHBOUR_EDGES:,} neighbours "
+                f"within {bound ** (1 / power):.4g}; lower radius or max_neighbours"
+            )
+    counts, found, _ = zip(*parts, strict=True)
+    return np.concatenate(counts), np.concatenate(found)
 
 
 def _join(steps: Steps, order: Ints, sizes: Ints, found: Ints) -> Graph:

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from gymnasium import spaces
+from scipy.spatial import KDTree
 from scipy.stats import spearmanr
 
 import davf
@@ -60,6 +61,15 @@ def test_edges_are_the_paths_and_the_nearest_within_the_radius(metric, power, wi
     result = built(episodes, radius=limit, weights=weights.tolist(), max_neighbours=cap, **metric)
     np.testing.assert_array_equal(adjacency(result.graph), expected)
     np.testing.assert_array_equal(result.graph.nodes, points)
+
+
+def test_a_search_shared_among_threads_agrees_with_scipy():
+    episodes = walks(30, 200, 5)
+    graph = built(episodes, radius=2.5, max_neighbours=10_000).graph
+    pairs = KDTree(graph.nodes).query_pairs(2.5)
+    paths = {(row, row + 1) for row in range(6000) if row % 200 != 199}
+    edges = list(zip(graph.tails.tolist(), graph.heads.tolist(), strict=True))
+    assert sorted(edges) == sorted(pairs | {(b, a) for a, b in pairs} | paths)
 
 
 def test_the_radius_is_inclusive_and_in_raw_units():

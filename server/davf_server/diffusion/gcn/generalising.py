@@ -15,6 +15,7 @@ from davf_server.options import Options
 
 _RECIPE = Recipe(hidden=(32,), epochs=100, learning_rate=0.02)
 _UNROUTED_WEIGHT = 0.1  # A trail that found no goal is evidence of being far from one, but weak.
+_MOST_DECAY = 0.01  # More would flatten a graph of a few nodes to a constant.
 
 
 def generalise(
@@ -37,7 +38,7 @@ def generalise(
     visited[graph.tails] = visited[graph.heads] = True
     trust = np.where(targets.routed, 1.0, _UNROUTED_WEIGHT) * visited
     labels, shares = torch.tensor(np.stack([targets.closeness, trust / trust.sum()])).to(x)
-    decay = 1 / np.count_nonzero(visited)
+    decay = min(1 / np.count_nonzero(visited), _MOST_DECAY)
     befores, afters = torch.tensor(tails, device=device), torch.tensor(heads, device=device)
     torch.manual_seed(options.seed)
     network = Network((x.shape[1], *recipe.hidden, 1), silu, bias=True).to(device)

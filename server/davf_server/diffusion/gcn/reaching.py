@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from scipy.sparse import csr_array, diags_array
 from torch import Tensor
-from torch.nn.functional import binary_cross_entropy_with_logits, leaky_relu
+from torch.nn.functional import leaky_relu, softplus
 
 from davf.arrays import Bools, Floats, Ints
 from davf_server.diffusion.gcn.network import Network, Operator, receptive_field
@@ -68,14 +68,8 @@ def reach(targets: Targets, options: Options, report: Report) -> tuple[Floats, t
     def loss(epoch: int) -> Tensor:
         z = logits(inputs, operator)
         slopes = (z[befores].sigmoid() - z[afters].sigmoid()) / spans
-        total = recipe.smoothness * slopes.square().sum() / max(1, len(slopes))
-        for label, rows in enumerate((sources, sinks)):
-            if len(rows):
-                total = (
-                    total
-                    + binary_cross_entropy_with_logits(z[rows], torch.full_like(z[rows], label)) / 2
-                )
-        return total
+        cross_entropy = _mean(softplus(z[sources])) + _mean(softplus(-z[sinks]))
+        return cross_entropy / 2 + recipe.smoothness * _mean(slopes.square())
 
     losses = train(network.parameters(), loss, recipe, report)
     with torch.no_grad():
@@ -96,3 +90,8 @@ def lazy_walk(tails: Ints, heads: Ints, trust: Floats, count: int) -> csr_array:
 def _sample(chosen: Bools, rng: np.random.Generator) -> Ints:
     indices = np.flatnonzero(chosen)
     return rng.choice(indices, _SAMPLE, replace=False) if len(indices) > _SAMPLE else indices
+
+
+def _mean(terms: Tensor) -> Tensor:
+    """Return 0 for no terms: a tiny graph may have no source or no edge."""
+    return terms.sum() / max(1, len(terms))

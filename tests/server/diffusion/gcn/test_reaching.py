@@ -15,7 +15,7 @@ TASKS = {
     "open room": lambda: graphs.grid(graphs.open_cells(40)),
     "hazardous rooms": lambda: hazardous(graphs.four_rooms_cells(29)),
     "hazardous maze": lambda: hazardous(graphs.maze_cells(101)),
-    "100,000 nodes": lambda: hazardous(graphs.maze_cells(447, opened=0.01)),
+    "100,000 nodes": lambda: hazardous(graphs.maze_cells(381, opened=0.01)),
     "100,000 steps": lambda: graphs.path(100_000),
     "random graph": lambda: graphs.random_graph(20_000, actions=2),
 }
@@ -54,7 +54,7 @@ def test_the_judge_notices_a_false_peak_and_a_deadly_step():
     assert judge(graph, values)[1] == pytest.approx(0.6)
     graph = hazardous(graphs.four_rooms_cells(13))
     values = run(graph).values
-    values[-1] = 2
+    values[104:] = 2
     assert judge(graph, values)[1] < 0.95
 
 
