@@ -3,6 +3,8 @@
 import resource
 import subprocess
 import sys
+from functools import partial
+from shutil import disk_usage
 
 import grpc
 import psutil
@@ -15,7 +17,7 @@ from davf.v1 import service_pb2 as pb
 from davf.v1.service_pb2_grpc import DavfServiceStub
 from tests.service.proxy import Proxy
 from tests.service.support import SLOW, corridor, events, one_step, running, walk
-from tests.support import eventually
+from tests.support import eventually, need
 
 
 def test_kills_at_random_moments_lose_and_double_nothing(tmp_path):
@@ -84,45 +86,57 @@ def test_a_worker_that_runs_out_of_memory_says_so_and_goes_on(start_server):
         assert run.status().transitions == 200_000
 
 
-@pytest.fixture
-def small_disk(tmp_path):
-    mount = ["mount", "--types=tmpfs", "--options=size=24m", "davf-test", tmp_path]
-    mounted = subprocess.run(mount, capture_output=True).returncode == 0
-    yield tmp_path if mounted else None
-    if mounted:
-        subprocess.run(["umount", "--lazy", tmp_path], check=True)
-
-
-def test_a_full_disk_refuses_writes_serves_reads_and_recovers(start_server, small_disk):
-    if small_disk:
-        (small_disk / "filler").write_bytes(bytes(22 << 20))
-    server = start_server(data_dir=small_disk)
-    limit_files = psutil.Process(server.process.pid).rlimit
-    if not small_disk:  # Without the right to mount, a limit on file sizes stands in.
-        limit_files(resource.RLIMIT_FSIZE, (2 << 20, resource.RLIM_INFINITY))
+def test_a_write_that_fails_is_undone_and_can_be_made_again(start_server):
+    server = start_server()
+    limit = partial(psutil.Process(server.process.pid).rlimit, resource.RLIMIT_FSIZE)
     with davf.connect(server.address, timeout=120) as client:
         run, other = client.create_run("full", Discrete(10**9), Discrete(2)), corridor(client, "b")
         other.diffuse()
-        writer, acknowledged = run.writer(), 0
-        with pytest.raises(davf.LimitExceeded, match="disk is full"):  # noqa: PT012
-            for _ in range(100):
-                walk(writer, 10_000)
-                writer.flush()
-                acknowledged += 10_000
-        assert run.status().transitions == acknowledged > 0
-        assert client.get_run("b").table().values(9) == 1
-        assert other.graph().counts.sum() == 10
-
-        if small_disk:
-            (small_disk / "filler").unlink()
-        limit_files(resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
-        writer.close()
-        assert run.graph().counts.sum() == acknowledged + 10_000
-    assert events(server, "commit failed")[0]["runs"] == ["full"]
+        limit((2 << 20, resource.RLIM_INFINITY))
+        with run.writer() as writer:
+            with pytest.raises(davf.LimitExceeded, match="disk is full"):  # noqa: PT012
+                for acknowledged in range(0, 10**6, 20_000):
+                    walk(writer, 20_000, start=acknowledged)
+                    writer.flush()
+            assert run.status().transitions == acknowledged > 0
+            assert client.get_run("b").table().values(9) == 1
+            limit((resource.RLIM_INFINITY, resource.RLIM_INFINITY))
+        assert events(server, "commit failed")[0]["runs"] == ["full"]
+        assert run.graph().counts.sum() == acknowledged + 20_000
     server.kill()
     server.start()
     with davf.connect(server.address) as client:
-        assert client.get_run("full").status().transitions == acknowledged + 10_000
+        assert client.get_run("full").status().transitions == acknowledged + 20_000
+
+
+@pytest.fixture
+def small_disk(tmp_path):
+    mount = ["mount", "--types=tmpfs", "--options=size=64m", "davf-test", tmp_path]
+    need(subprocess.run(mount, capture_output=True).returncode == 0, "needs the right to mount")
+    yield tmp_path
+    subprocess.run(["umount", "--lazy", tmp_path], check=True)
+
+
+def test_a_full_disk_is_still_read_and_deleting_a_run_makes_room(small_disk, start_server):
+    server = start_server(data_dir=small_disk)
+    with davf.connect(server.address, timeout=120) as client:
+        old, run = corridor(client, "old", 200_000), corridor(client, "full")
+        run.diffuse()
+        (small_disk / "filler").write_bytes(bytes(disk_usage(small_disk).free - (15 << 20)))
+        with run.writer() as writer:
+            walk(writer, 1000)
+            for refused in (
+                writer.flush,
+                partial(run.diffuse, seed=1),
+                partial(corridor, client, "c"),
+            ):
+                with pytest.raises(davf.LimitExceeded, match="full but for a reserve of 16 MiB"):
+                    refused()
+            assert run.status().transitions == run.graph().counts.sum() == 10
+            assert client.get_run("full").table().values(9) == 1
+            old.delete()
+        assert run.graph().counts.sum() == 1010
+    assert events(server, "the disk is full")[0]["run"] == "full"
 
 
 def test_a_log_that_cannot_be_written_stops_nothing():

@@ -65,10 +65,6 @@ def _translating(handler: Any, method: str) -> Any:
         except Exception:
             raise InvalidInput(f"the request is not a well-formed {method}Request") from None
 
-    async def parse_each(stream: AsyncIterator[bytes]) -> AsyncIterator[Any]:
-        async for data in stream:
-            yield parse(data)
-
     async def answer(data: bytes, context: _Context) -> Any:
         request = None
         try:
@@ -79,9 +75,15 @@ def _translating(handler: Any, method: str) -> Any:
 
     async def answer_many(data: Any, context: _Context) -> AsyncIterator[Any]:
         request = None
+
+        async def parse_each() -> AsyncIterator[Any]:
+            nonlocal request  # The latest names the run in the log.
+            async for each in data:
+                yield (request := parse(each))
+
         try:
-            request = parse_each(data) if handler.request_streaming else parse(data)
-            async for response in behaviour(request, context):
+            given = parse_each() if handler.request_streaming else (request := parse(data))
+            async for response in behaviour(given, context):
                 yield response
         except Exception as error:
             await _abort(context, error, method, request)

@@ -113,6 +113,7 @@ class Run:
         steps = decode(batch, self.spec)
         self._ledger.check_order(batch)
         self._check_room(steps)
+        store.disk.check_room(self.name)
         now = time.time()
         ended = self._ledger.add(batch, steps, now)
         self._revision += 1
@@ -156,6 +157,7 @@ class Run:
     ) -> None:
         """Store a table, and complete its header, in `parts[0]` and in `diffusion`."""
         self._check_exists()
+        store.disk.check_room(self.name)
         header = table_pb2.Table.FromString(parts[0])
         header.info.version = self._latest.version + 1 if self._latest else 1
         parts[0], self._latest = header.SerializeToString(), header.info

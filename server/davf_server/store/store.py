@@ -7,6 +7,7 @@ from typing import Any
 
 from davf.errors import DamagedData
 from davf.v1 import run_pb2, table_pb2
+from davf_server.store.disk import Disk
 from davf_server.store.retention import KeptTable
 
 _CHECKPOINT_PART_BYTES = 16 << 20
@@ -19,6 +20,7 @@ class Store:
 
     def __init__(self, db: sqlite3.Connection) -> None:
         self.db = db
+        self.disk = Disk(db)
 
     # Runs
 
@@ -29,6 +31,7 @@ class Store:
         ]
 
     def insert_run(self, message: run_pb2.Run) -> int:
+        self.disk.check_room(message.name)
         query = "INSERT INTO runs (name, checksum, message) VALUES (?, ?, ?)"
         data = message.SerializeToString()
         return self.db.execute(query, (message.name, zlib.crc32(data), data)).lastrowid or 0
@@ -37,10 +40,7 @@ class Store:
         self.db.execute("DELETE FROM runs WHERE key = ?", (run,))
         for table in _RUN_TABLES:
             self.db.execute(f"DELETE FROM {table} WHERE run = ?", (run,))
-        # Each step of the vacuum gives one page back to the file system.
-        [(free,)] = self.db.execute("PRAGMA freelist_count")
-        for _ in range(free):
-            self.db.execute("PRAGMA incremental_vacuum(1)")
+        self.disk.shrink()
 
     # The log and the checkpoint that it follows
 
