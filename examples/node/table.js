@@ -22,7 +22,10 @@ export function unpack(array) {
   return [...new TYPED_ARRAYS[array.dtype](Uint8Array.from(array.data).buffer)];
 }
 
-/** Returns a function from one observation's row to what a whole table says of it. */
+/**
+ * Returns a function from one observation's row to what a whole table says of it.
+ * For a table with history, take a new one for each episode and call it once for each step.
+ */
 export function evaluator(table) {
   const column = (name) => table.rows.flatMap((rows) => unpack(rows[name]));
   const values = column("values");
@@ -30,7 +33,7 @@ export function evaluator(table) {
   const actionValues = cut(column("actionValues"), values.length);
   const nodes = cut(column("nodes"), values.length);
   const casts = castsOf(table.observationSpace);
-  const share = table.nearest ? nearestShares(table.nearest, nodes) : exactShares(nodes);
+  const share = sharesOf(table.nearest, nodes);
 
   return (row) => {
     const shares = share(row.map((element, i) => casts[i](element)));
@@ -48,14 +51,18 @@ export function evaluator(table) {
   };
 }
 
+function sharesOf(rule, nodes) {
+  if (!rule) return exactShares(nodes);
+  return rule.history ? historyShares(rule) : nearestShares(rule, nodes);
+}
+
 function exactShares(nodes) {
   // As text, -0 equals 0 and a BigInt equals its number.
   const index = new Map(nodes.map((row, node) => [row.join(), node]));
   return (row) => (index.has(row.join()) ? [{ node: index.get(row.join()), weight: 1 }] : []);
 }
 
-function nearestShares({ scales, neighbours, power, reach, history }, nodes) {
-  if (history) throw new Error("this table depends on the episode so far, not on one observation");
+function nearestShares({ scales, neighbours, power, reach }, nodes) {
   const distance = (a, b) =>
     sum(scales.map((scale, i) => Math.abs(scale * (Number(a[i]) - Number(b[i]))) ** power)) **
     (1 / power);
@@ -69,6 +76,17 @@ function nearestShares({ scales, neighbours, power, reach, history }, nodes) {
     const gaps = used.map(({ distance }) => nearest.at(-1).distance - distance);
     const weight = (i) => (gaps[0] ? gaps[i] / sum(gaps) : 1 / used.length);
     return used.map(({ node }, i) => ({ node, weight: weight(i) }));
+  };
+}
+
+function historyShares(rule) {
+  const { current, summed, perStep, positions } = rule.history;
+  const share = nearestShares(rule, positions.map((position) => [position]));
+  const dot = (weights, row) => sum(weights.map((weight, i) => weight * Number(row[i])));
+  let drift = -perStep;
+  return (row) => {
+    drift += dot(summed, row) + perStep;
+    return share([dot(current, row) + drift]);
   };
 }
 

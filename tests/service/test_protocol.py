@@ -39,12 +39,14 @@ def test_an_array_decodes(vector):
 @by_name("tables")
 def test_a_table_evaluates(vector):
     table = davf.Table.from_proto(ParseDict(vector["table"], table_pb2.Table()))
-    for case in vector["cases"]:
-        rows = table.observations.from_flat(np.array(exactly(case["row"])), bounded=False)
-        [value], [potential], [known], action_values = table.evaluate(rows)
-        assert known == case["known"]
-        assert [value, potential] == pytest.approx([case["value"], case["potential"]])
-        actions = [] if action_values is None else action_values[0].tolist()
+    cases = vector["cases"]
+    numbers = np.array([exactly(case["row"]) for case in cases])
+    rows = table.observations.from_flat(numbers, bounded=False)
+    values, potentials, known, action_values = table.evaluate(rows)
+    for i, case in enumerate(cases):
+        assert known[i] == case["known"]
+        assert [values[i], potentials[i]] == pytest.approx([case["value"], case["potential"]])
+        actions = [] if action_values is None else action_values[i].tolist()
         assert actions == pytest.approx(case["actionValues"])
 
 

@@ -1,0 +1,53 @@
+"""Keep a store of the current format: python -m tests.service.stores.make
+
+Run it once for each new format. The stores of earlier formats stay, and must still open.
+"""
+
+import gzip
+import tempfile
+from pathlib import Path
+
+import numpy as np
+from gymnasium import spaces
+
+import davf
+from davf.v1.run_pb2 import ENDING_TERMINATED, Piece
+from davf_server.store.database import FORMAT, backup
+from tests.support import Server
+
+FILLER_STEPS = 2100  # One in each batch: enough entries to turn a run's log into a checkpoint.
+
+
+def fill(client):
+    """Leave each kind of run with a checkpoint, a log after it, a table and an open episode."""
+    for nodes in ("exact", "landmarks", "radius"):
+        space = spaces.Discrete(4) if nodes == "exact" else spaces.Box(0, 3, (), np.float64)
+        window = None if nodes == "exact" else 100
+        run = client.create_run(
+            nodes, space, spaces.Discrete(2), gamma=0.5, nodes=nodes, window=window
+        )
+        with run.writer(id="first") as writer:
+            ended = Piece(steps=3, ending=ENDING_TERMINATED)
+            writer.add_batch([0, 1, 2, 3], [1, 1, 1], [0, 0, 1], [ended])
+            for step in range(FILLER_STEPS):
+                writer.add_batch(
+                    [0, 0], [0], [0], [Piece(episode="open", first_step=step, steps=1)]
+                )
+            writer.add_batch([0, 1, 2, 3], [1, 1, 1], [0, 0, 1], [ended])
+        run.diffuse()
+    client.create_run("reset", spaces.Discrete(2), spaces.Discrete(2)).reset_graph()
+
+
+def main():
+    with tempfile.TemporaryDirectory() as name:
+        server, copy = Server(Path(name, "data")), Path(name, "copy")
+        with davf.connect(server.address) as client:
+            fill(client)
+        backup(server.data_dir, copy)
+        server.stop()
+        with gzip.open(Path(__file__).with_name(f"format-{FORMAT}.sqlite.gz"), "xb") as kept:
+            kept.write(copy.read_bytes())
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,37 @@
+"""Every format that davf has ever written must still open. stores/make.py says what each holds."""
+
+import gzip
+from pathlib import Path
+
+import pytest
+
+import davf
+from davf.v1.run_pb2 import Piece
+from davf_server.store.database import FILE_NAME, FORMAT
+from tests.service.stores.make import FILLER_STEPS
+from tests.service.support import one_step
+
+BATCHES = FILLER_STEPS + 2
+
+
+@pytest.mark.parametrize("number", range(1, FORMAT + 1))
+def test_a_kept_store_opens_and_its_runs_go_on(start_server, tmp_path, number):
+    kept = Path(__file__).with_name("stores") / f"format-{number}.sqlite.gz"
+    (tmp_path / FILE_NAME).write_bytes(gzip.decompress(kept.read_bytes()))
+    with davf.connect(start_server(data_dir=tmp_path).address, timeout=120) as client:
+        assert client.get_run("reset").status().epoch == 1
+        for nodes in ("exact", "landmarks", "radius"):
+            run = client.get_run(nodes)
+            assert (run.nodes, run.gamma, run.writers()) == (nodes, 0.5, {"first": BATCHES})
+            assert (run.status().transitions, run.status().goals) == (FILLER_STEPS + 6, 2)
+            assert run.table().values(2) > run.table().values(1) > 0
+
+            request = one_step(run, BATCHES + 1)
+            request.batch.writer = "first"
+            request.batch.pieces[0].MergeFrom(Piece(episode="open", first_step=FILLER_STEPS))
+            client.connection.call("AddTransitions", request)
+            assert [episode.steps for episode in run.episodes()] == [3, 3, FILLER_STEPS + 1]
+            assert run.diffuse().version == 2
+        exact = client.get_run("exact")
+        assert exact.graph().counts.tolist() == [3, 2, 2, FILLER_STEPS]
+        assert exact.table(1).values([0, 1, 2]).tolist() == [0.25, 0.5, 1]
