@@ -34,9 +34,16 @@ def solve(problem: Problem, options: Options, report: Report) -> Solution:
     if (closed := action_values == -np.inf).any():
         worst = -best(np.where(closed, -default, -action_values))
         action_values = np.where(closed, np.minimum(worst, default)[:, None], action_values)
-    units = "score" if problem.named_sinks and options.signal == "reward" else "return"
+    is_score = problem.named_sinks and options.signal == "reward"
     return Solution(
-        values, shaping, units, "reward", default, unknown, action_values, memo=found.memo
+        values=values,
+        potentials=shaping,
+        units="score" if is_score else "return",
+        signal="reward",
+        default_value=default,
+        default_potential=unknown,
+        action_values=action_values,
+        memo=found.memo,
     )
 
 

@@ -23,6 +23,6 @@ def kernel(function: _Function) -> _Function:
 
 def uniform(array: AnyArray, dtype: DTypeLike) -> AnyArray:
     """Return a read-only, contiguous view, since each other kind of array is compiled anew."""
-    view = np.require(array, dtype, "CA").view()
+    view = np.require(array, dtype, ("C", "A")).view()
     view.setflags(write=False)
     return view

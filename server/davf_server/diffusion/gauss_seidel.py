@@ -53,7 +53,6 @@ def sweep(plan: Schedule, iterate: Iterate, relaxation: float, patience: int) ->
     values, depths, rising, stale, marks, floor, ceiling, residual, slack = iterate
     first, horizon, deep = marks[FIRST], marks[HORIZON], marks[DEEP]
     nodes, blocks = len(values), len(stale)
-    is_walk = len(rewards) == nodes
     work = waited = 0
     calm = min(relaxation, 1.0)
     while first < blocks and waited < patience and (waited or work < _SLICE):
@@ -66,21 +65,21 @@ def sweep(plan: Schedule, iterate: Iterate, relaxation: float, patience: int) ->
             work += BLOCK
             for node in range(np.uint32(block * BLOCK), np.uint32(min(nodes, (block + 1) * BLOCK))):
                 old, new = values[node], -np.inf
-                if deep:
-                    new, depth = _deep_backup(plan, values, depths, node)
-                    if depth != depths[node]:
-                        old = values[node] = _lift(old, depths[node] - depth)
-                        depths[node] = depth
-                elif is_walk:
-                    new = rewards[node]
-                    for entry in range(offsets[node], offsets[node + np.uint32(1)]):
-                        new += weights[entry] * values[heads[entry]]
-                else:
-                    for row in range(choices[node], choices[node + np.uint32(1)]):
-                        total = rewards[row]
-                        for entry in range(offsets[row], offsets[row + np.uint32(1)]):
-                            total += weights[entry] * values[heads[entry]]
-                        new = max(new, total)
+                for row in range(choices[node], choices[node + np.uint32(1)]):
+                    total = rewards[row]
+                    for entry in range(offsets[row], offsets[row + np.uint32(1)]):
+                        total += weights[entry] * values[heads[entry]]
+                    new = max(new, total)
+                if deep:  # That sum is right only if all its terms are at one depth.
+                    depth, mixed = depths[node], 0
+                    rows = choices[node], choices[node + np.uint32(1)]
+                    for entry in range(offsets[rows[0]], offsets[rows[1]]):
+                        mixed |= depths[heads[entry]] ^ depth
+                    for row in range(rows[0], rows[1]):
+                        mixed |= depth * (rewards[row] != 0.0)
+                    if mixed or abs(new) < _UNIT or (depth and abs(new) >= 1.0):
+                        new, depths[node] = _deep_backup(plan, values, depths, node)
+                        old = values[node] = _lift(old, depth - depths[node])
                 size, change = abs(new), abs(new - old)
                 if change > residual * size and (change > slack or size > abs(old)):
                     moved = True

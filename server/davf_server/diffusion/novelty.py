@@ -38,7 +38,7 @@ def _is_needed(problem: Problem) -> bool:
 def of_states(problem: Problem, walk: Model) -> Model:
     """Return `N = (1 − γ)/√(1 + count) + γPN` on a walk, with 1 at nodes never left."""
     model = replace(walk, rewards=(1 - problem.gamma) / np.sqrt(1 + walk.counts))
-    return model.hold(walk.counts[:, 0] == 0, 1.0 * ~finished(problem, walk))
+    return model.hold(walk.counts[:, 0] == 0, np.where(finished(problem, walk), 0.0, 1.0))
 
 
 def of_actions(problem: Problem, model: Model) -> Model:

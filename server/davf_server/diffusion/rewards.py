@@ -32,7 +32,9 @@ def rewarded(problem: Problem, model: Model) -> tuple[Model, float]:
     if one_step.min(where=left, initial=0.0) < 0:
         default = min(0.0, float(np.median(one_step[left]))) / (1 - problem.gamma)
     if not left.all():
-        model = model.hold(~left, default * ~finished(problem, model) if default else 0.0)
+        model = model.hold(
+            ~left, np.where(finished(problem, model), 0.0, default) if default else 0.0
+        )
     if problem.named_sinks:
         model = model.hold(problem.sinks, 1.0)
     return model, default

@@ -18,8 +18,8 @@ def solve(problem: Problem, options: Options, report: Report) -> Solution:
         from davf_server.diffusion.gcn import solve as gcn  # torch takes seconds to import.
 
         return gcn.solve(problem, options, report)
-    method = {"bellman": bellman, "laplacian": laplacian, "pvf": pvf}[options.method]
-    return method.solve(problem, options, report)
+    methods = {"bellman": bellman.solve, "laplacian": laplacian.solve, "pvf": pvf.solve}
+    return methods[options.method](problem, options, report)
 
 
 def warm() -> None:
