@@ -18,7 +18,6 @@ USER 10001
 WORKDIR /home/davf
 ENV PATH=/opt/davf/bin:$PATH DAVF_HOST=0.0.0.0 DAVF_DATA_DIR=/data DAVF_TOKEN_FILE=/token/token
 # Compile the kernels now, so that no container's first request waits for them.
-RUN python -c "from davf_server.jobs import compute; compute.warm()" \
-    && python -c "from davf_server.graph import radius; radius.warm()"
+RUN python -m davf_server.kernels
 EXPOSE 50051 8000
 CMD ["davf-server"]

@@ -41,4 +41,5 @@ $(BIN)/python:
 # Each stamp stands for one extra.
 .venv/.agents .venv/.dev: .venv/.%: pyproject.toml constraints.txt | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[$*]"
+	$(BIN)/python -m davf_server.kernels
 	touch $@

@@ -22,6 +22,7 @@ NAMES = (
     "data",
     "wrapper",
     "load",
+    "longrun",
     "capacity",
 )
 

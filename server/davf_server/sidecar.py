@@ -28,7 +28,7 @@ async def supervise(settings: Settings, sock: socket.socket) -> None:
             stdin=subprocess.PIPE,  # Unlike arguments, this keeps the token out of `ps`.
             stdout=subprocess.DEVNULL,
             pass_fds=[sock.fileno()],
-            start_new_session=True,
+            process_group=0,  # Ctrl-C is for the server, which then stops its sidecar.
         )
         try:
             await asyncio.to_thread(

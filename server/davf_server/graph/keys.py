@@ -63,6 +63,11 @@ class KeyIndex:
         self._keys, self._slots = keys, slots
 
 
+def warm() -> None:
+    """Load or compile the kernel."""
+    KeyIndex(8).add(np.zeros((1, 1), np.int64))
+
+
 @numba.njit(cache=True, nogil=True)
 def _probe(
     words: _Words, ids: _Ids, keys: _Words, slots: _Ids, count: int, salt: np.uint64, insert: bool

@@ -1,21 +1,30 @@
 """Whether a graph connects its sources to its sinks."""
 
-import numba
 import numpy as np
 
 from davf.arrays import Bools, Ints
 from davf.graph import Graph
+from davf_server.diffusion.compiled import kernel, uniform
 
 
 def is_routed(graph: Graph, sources: Bools, sinks: Bools) -> bool:
     """Whether known edges lead from some source to some sink."""
     if not (sources.any() and sinks.any()):
         return False
-    tails, heads = (np.asarray(ends, np.int32) for ends in (graph.tails, graph.heads))
-    return bool(_search(tails, heads, sources.copy(), sinks))
+    return _connects(graph.tails, graph.heads, sources, sinks)
 
 
-@numba.njit(cache=True, nogil=True)
+def warm() -> None:
+    """Load or compile the kernel."""
+    _connects(np.zeros(1, int), np.zeros(1, int), np.ones(1, bool), np.ones(1, bool))
+
+
+def _connects(tails: Ints, heads: Ints, sources: Bools, sinks: Bools) -> bool:
+    ends = uniform(tails, np.int32), uniform(heads, np.int32)
+    return _search(*ends, sources.copy(), uniform(sinks, bool))
+
+
+@kernel
 def _search(tails: Ints, heads: Ints, seen: Bools, sinks: Bools) -> bool:
     # Edges are listed as they were first taken, so one pass in order usually settles it.
     for edge in range(len(tails)):

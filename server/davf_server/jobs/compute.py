@@ -97,8 +97,3 @@ def _stage(task: Task) -> _Staged:
         memo=memos.solver,
     )
     return _Staged(problem, nearest, memos)
-
-
-def warm() -> None:
-    """Load the compiled kernels, so that the first request does not wait for them."""
-    solvers.warm()

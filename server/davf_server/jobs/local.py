@@ -27,7 +27,7 @@ class LocalWorker:
                 stdout=subprocess.DEVNULL,
                 # BLAS would size its pool from the host, and spin while others need the cores.
                 env={"OPENBLAS_NUM_THREADS": "1", **os.environ},
-                start_new_session=True,  # Ctrl-C is for the server, which then stops its workers.
+                process_group=0,  # Ctrl-C is for the server, which then stops its workers.
             )
         self._pipe = Pipe(ours)
 

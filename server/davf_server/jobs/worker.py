@@ -1,6 +1,7 @@
 """A worker process: it stays warm and runs one piece of work at a time."""
 
 import os
+import re
 import resource
 import socket
 import sys
@@ -14,7 +15,7 @@ from pathlib import Path
 import structlog
 
 from davf.errors import DavfError, LimitExceeded
-from davf_server import logs
+from davf_server import kernels, logs
 from davf_server.diffusion.problem import Report
 from davf_server.jobs import compute
 from davf_server.jobs.pipe import Pipe
@@ -32,7 +33,7 @@ def perform(work: str, task: Task, report: Report) -> object:
         return error
     except Exception as error:
         # torch reports a failed allocation as a RuntimeError.
-        if isinstance(error, MemoryError) or "allocate memory" in str(error):
+        if isinstance(error, MemoryError) or re.search("(allocate|out of) memory", str(error)):
             return LimitExceeded(
                 "the diffusion ran out of memory; use a smaller graph or network, or give the "
                 "server's workers more"
@@ -53,6 +54,11 @@ def _throttled(report: Report) -> Callable[[float], None]:
     return throttled
 
 
+def _load_the_rest() -> None:
+    import_module("davf_server.diffusion.gcn.solve")
+    kernels.load_all()
+
+
 def main() -> None:
     """Serve the socket that is standard input."""
     parent, preload_torch, memory_mb = map(int, sys.argv[1:])
@@ -63,10 +69,9 @@ def main() -> None:
         Path("/proc/self/oom_score_adj").write_text("1000")
     if memory_mb:
         resource.setrlimit(resource.RLIMIT_DATA, (memory_mb << 20, memory_mb << 20))
-    compute.warm()
+    kernels.load_common()
     if preload_torch:
-        module = "davf_server.diffusion.gcn.solve"
-        threading.Thread(target=import_module, args=(module,), daemon=True).start()
+        threading.Thread(target=_load_the_rest, daemon=True).start()
     pipe = Pipe(socket.socket(fileno=sys.stdin.fileno()))
     with suppress(EOFError, ConnectionError):
         while True:
