@@ -7,10 +7,13 @@ import secrets
 import signal
 import sys
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 
 import davf
 from davf_agents.catalogue import AGENTS, EXPERIMENTS, Entry
+
+_DEFAULT_STEPS = 200_000
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -80,9 +83,6 @@ def _experiment(arguments: argparse.Namespace) -> None:
     print(f"{table}\nThe raw results, this table and the plots are in {folder}")
 
 
-_DEFAULT_STEPS = 200_000
-
-
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="davf-agent", description="davf's bundled agents.")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
@@ -107,11 +107,11 @@ def _parser() -> argparse.ArgumentParser:
     add = train.add_argument
     add("--agent", choices=AGENTS, default="guided", metavar="NAME", help="see below (%(default)s)")
     add("--env", default="davf/FourRooms22-v0", help="a Gymnasium id (%(default)s)")
-    pair = {"action": "append", "default": [], "metavar": "NAME=VALUE"}
-    add("--env-option", type=_pair, **pair, help="an argument of the environment, as in slip=0.2")
+    add_pairs = partial(add, type=_pair, action="append", default=[], metavar="NAME=VALUE")
+    add_pairs("--env-option", help="an argument of the environment, as in slip=0.2")
     add("--method", help="the diffusion method (gcn for algorithm1)")
     add("--preset", help="gcn's preset: paper or authors")
-    add("--option", type=_pair, **pair, help="any other diffusion option")
+    add_pairs("--option", help="any diffusion option; or a tabular actor_step or critic_step")
     add("--run", metavar="NAME", help="the run to create (a new, unique name)")
     add("--shared", action="store_true", help="join the run if it exists")
     add("--gamma", type=float, help="the discount (0.99)")

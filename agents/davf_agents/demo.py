@@ -85,8 +85,9 @@ def _play(trial: Trial, runs: Runs) -> Outcome:
 
 def _draw(results: Results) -> Figure:
     figure = Figure((11, 6.6), layout="constrained")
+    rows = figure.subplots(len(_TASKS), 3, squeeze=False)
     titles = {"gcn": "gcn, at its first goal", "guided": "guided, at the end"}
-    for task, (curves, *maps) in zip(_TASKS, figure.subplots(len(_TASKS), 3), strict=True):
+    for task, (curves, *maps) in zip(_TASKS, rows, strict=True):
         figures.draw_curves(curves, results, task)
         curves.legend(fontsize="small")
         for axes, (arm, title) in zip(maps, titles.items(), strict=True):

@@ -4,7 +4,6 @@ import signal
 import statistics
 from collections import deque
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from typing import Any, SupportsFloat, TypeAlias
 
 import gymnasium as gym
@@ -16,6 +15,7 @@ Agent: TypeAlias = Callable[[gym.Env[Any, Any], Runs, int, Mapping[str, Any]], N
 """Given an environment, runs, a seed and diffusion options, it learns until `Finished`."""
 
 _RECENT = 10
+_GRACE_SECONDS = 3  # For each wait after a signal: a container has ten in all.
 
 
 class Finished(Exception):
@@ -78,9 +78,21 @@ def train(
             if supervised.stopping:
                 raise KeyboardInterrupt
             supervised.stopping = True
+            signal.signal(signal.SIGALRM, _give_up_waiting)
+            signal.alarm(_GRACE_SECONDS)
 
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, stop)
-        with suppress(Finished):
+        try:
             agent(supervised, runs, seed, options)
+        except Finished:
+            if supervised.stopping:
+                signal.alarm(0)
+            # A writer that is left by an exception does not say whether its last flush failed.
+            for writer in list(runs.client.writers):
+                writer.flush(_GRACE_SECONDS if supervised.stopping else None)
     return f"{supervised.steps:,} steps; {supervised.progress()}"
+
+
+def _give_up_waiting(*_: object) -> None:
+    raise Finished

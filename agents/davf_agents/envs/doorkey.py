@@ -3,7 +3,7 @@
 from typing import Any
 
 import gymnasium as gym
-from minigrid.envs import DoorKeyEnv
+from minigrid.envs.doorkey import DoorKeyEnv
 from minigrid.wrappers import FullyObsWrapper, ImgObsWrapper
 
 
@@ -13,7 +13,8 @@ class DoorKey(gym.Wrapper[Any, Any, Any, Any]):
     metadata = DoorKeyEnv.metadata
 
     def __init__(self, size: int = 8, layout: int = 0, render_mode: str | None = None) -> None:
-        super().__init__(ImgObsWrapper(FullyObsWrapper(DoorKeyEnv(size, render_mode=render_mode))))
+        env = DoorKeyEnv(size, render_mode=render_mode)
+        super().__init__(ImgObsWrapper(FullyObsWrapper(env)))  # type: ignore[no-untyped-call]
         self._layout = layout
 
     def reset(

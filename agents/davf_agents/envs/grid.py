@@ -1,7 +1,7 @@
 """Grids that pay 1 for reaching the far corner, which ends the episode, and nothing else."""
 
 from functools import cached_property
-from numbers import Integral, Real
+from numbers import Integral
 from typing import Any
 
 import gymnasium as gym
@@ -26,7 +26,7 @@ class Grid(gym.Env[Ints, int]):
     metadata: dict[str, Any] = {"render_modes": ["rgb_array"], "render_fps": 30}  # noqa: RUF012
 
     def __init__(self, walls: Bools, slip: float = 0.0, render_mode: str | None = None) -> None:
-        if not (isinstance(slip, Real) and 0 <= slip < 0.75):
+        if not (isinstance(slip, int | float) and 0 <= slip < 0.75):
             raise InvalidInput(f"slip must be at least 0 and below 0.75; got {slip!r}")
         self.observation_space = gym.spaces.MultiDiscrete(list(walls.shape))
         self.action_space = gym.spaces.Discrete(len(_DIRECTIONS))  # type: ignore[assignment]

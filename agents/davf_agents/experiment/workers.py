@@ -4,9 +4,10 @@ import multiprocessing
 import os
 import signal
 import threading
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor, as_completed
 from concurrent.futures.process import BrokenProcessPool
+from contextlib import contextmanager
 from multiprocessing.connection import Connection
 from typing import TypeVar
 
@@ -26,7 +27,8 @@ def in_parallel(
     pool = ProcessPoolExecutor(workers, context, _prepare_worker, (lifeline,))
     with pool, lifeline, grip:
         try:
-            futures = {pool.submit(function, item): item for item in items}
+            with _deaf_to_ctrl_c():
+                futures = {pool.submit(function, item): item for item in items}
             for future in as_completed(futures):
                 yield futures[future], future.result()
         except BrokenProcessPool:
@@ -57,9 +59,18 @@ def _call(function: Callable[[Item], Answer], item: Item) -> Answer:
     return function(item)
 
 
+@contextmanager
+def _deaf_to_ctrl_c() -> Iterator[None]:
+    """Processes started in this block never hear Ctrl-C, which is their parent's to handle."""
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+
+
 def _prepare_worker(lifeline: Connection) -> None:
     os.environ.setdefault("OMP_NUM_THREADS", "1")  # The processes already fill the cores.
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle.
 
     def exit_with_parent() -> None:
         lifeline.poll(None)  # Nothing is ever sent: this returns when the parent lets go or dies.

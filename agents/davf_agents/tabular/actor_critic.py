@@ -1,4 +1,4 @@
-"""Tabular actor-critic with a softmax policy: one-step, or with eligibility traces."""
+"""Tabular actor-critic with a softmax policy: one-step, or with replacing traces."""
 
 import math
 from typing import NamedTuple
@@ -23,8 +23,6 @@ class ActorCritic(NamedTuple):
     """Preferences stay within ±clip, so that no action is ever ruled out."""
     decay: float
     """γλ."""
-    replacing: bool
-    """Whether a visit to a state replaces its trace, or adds to it."""
     trail: Ints
     """The latest states, as a ring. Traces older than this have faded."""
     gradients: Floats
@@ -44,7 +42,6 @@ class ActorCritic(NamedTuple):
         critic_step: float,
         clip: float,
         trace: float = 0.0,
-        replacing: bool = True,
         optimism: float = 0.0,
     ) -> "ActorCritic":
         """Return a learner with a uniform policy. `trace` is λ; values begin at `optimism`."""
@@ -59,7 +56,6 @@ class ActorCritic(NamedTuple):
             float(critic_step),
             float(clip),
             decay,
-            replacing,
             np.zeros(memory, np.int64),
             np.zeros((memory, actions)),
             np.zeros(states, np.int64),
@@ -96,7 +92,7 @@ class ActorCritic(NamedTuple):
             return
         for age in range(min(time + 1, memory)):
             past = self.trail[slot - age]
-            if not self.replacing or self.visited_at[past] == time - age:
+            if self.visited_at[past] == time - age:  # A later visit replaces this one.
                 values[past] += self.critic_step * error
                 for each in range(len(self.chances)):
                     change = self.actor_step * error * self.gradients[slot - age, each]

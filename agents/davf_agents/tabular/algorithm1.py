@@ -19,13 +19,13 @@ def algorithm1(
     run: davf.Run,
     options: Mapping[str, Any],
     *,
-    diffusions: int = 3,
-    actor_step: float = 100,
-    critic_step: float = 0.1,
+    diffusions: int = 12,
+    actor_step: float = 1000,
+    critic_step: float = 0.01,
     clip: float = 3,
     keep_recording: bool = True,
 ) -> Episodes:
-    """Learn for ever, diffusing at the first few goals of each of the graph's epochs.
+    """Learn for ever, diffusing at the goals numbered 1, 2, 3, 6, 12, ... of each epoch.
 
     The server empties the graph every `run.reset_every` episodes. The critic takes the table's
     potentials: `gcn`'s own output, and the logarithm of an exact method's values, which far from
@@ -39,15 +39,16 @@ def algorithm1(
         critic_step=critic_step,
         clip=clip,
     )
-    left = diffusions
+    left, goals, due = diffusions, 0, 1
     with run.writer() as writer:
         for number in count():
             if run.reset_every and number % run.reset_every == 0:
-                left = diffusions
+                left, goals, due = diffusions, 0, 1
             episode = player.play(learner, writer if left or keep_recording else None)
-            if episode.succeeded and left:
+            goals += episode.succeeded
+            if goals == due and left:
                 writer.flush()
                 _, potentials, known, _ = run.diffuse(**options).evaluate(player.rows())
                 np.copyto(learner.values[: len(known)], potentials, where=known)
-                left -= 1
+                left, due = left - 1, due + 1 if due < 3 else 2 * due
             yield episode

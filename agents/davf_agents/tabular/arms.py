@@ -62,7 +62,6 @@ BASELINES = {
         | {
             "critic_step": (0.9, 0.3, 0.05),
             "trace": (0.99, 0.97, 1, 0.9),
-            "replacing": (True, False),
         },
     ),
     "optimistic-critic": Arm(
@@ -79,12 +78,16 @@ BASELINES = {
     ),
     "prioritised-sweeping": Arm(
         partial(_alone, Sweeping.new),
-        {"optimism": (0.5, 1, 0.25, 0.1), "tries": (1, 2, 4, 8), "backups": (100, 1000, 10)},
+        {"optimism": (0.5, 1, 0.25), "tries": (1, 2, 4, 8), "backups": (100, 1000, 10)},
     ),
 }
 
 # The agent's defaults were chosen for methods that reach far. The others get their own settings.
-_SHORT_REACH = {"actor_step": (100, 10, 1000), "critic_step": (0.1, 0.5, 0.9), "diffusions": (3, 1)}
+_SHORT_REACH = {
+    "actor_step": (100, 10, 1000),
+    "critic_step": (0.1, 0.01, 0.5, 0.9),
+    "diffusions": (3, 1),
+}
 
 ALGORITHM_1 = {
     "gcn-paper": Arm(partial(_diffusing, {"method": "gcn", "preset": "paper"}), _SHORT_REACH),

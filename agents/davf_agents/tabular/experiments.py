@@ -37,7 +37,7 @@ def measure(episodes: Episodes, trial: Trial, grid: Grid) -> Outcome:
         steps, lengths = converge(episodes, grid.optimum, budget)
         if steps is not None:
             remaining = max(0, figures.EPISODES[-1] - len(lengths))
-            lengths += (episode.steps for episode in islice(episodes, remaining))
+            lengths += (e.steps for e in islice(episodes, remaining) if e.succeeded)
     totals = list(accumulate(lengths))
     curve = [totals[number - 1] for number in figures.EPISODES if number <= len(totals)]
     return Outcome(steps, {"curve": curve})

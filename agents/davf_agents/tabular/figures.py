@@ -18,8 +18,8 @@ from davf_agents.tabular.tasks import STEADY, TASKS
 EPISODES = (1, 2, 3, 5, 10, 20, 35, 50, 75, 100)
 """Where learning curves have their points."""
 
-PICTURED = ("fourrooms22", 0)
-"""The task and the seed of figure 1."""
+PICTURED = ("fourrooms22", 1)
+"""The task and the seed of figure 1, which leaves a quarter of the cells unvisited."""
 
 DPI = 90
 

@@ -13,7 +13,7 @@ import davf
 from davf.arrays import AnyArray, Ints
 from davf.layout import Layout
 from davf_agents.envs.grid import Grid, slipped
-from davf_agents.tabular.learner import Learner
+from davf_agents.tabular.learner import Learner, compiled
 
 _MOST_ENTRIES = 1 << 26  # States times actions.
 
@@ -116,7 +116,7 @@ class GridPlayer:
             learner, grid.moves, grid.slip, grid.np_random, self._rng, self._steps_left, log
         )
         self._steps_left -= steps
-        if writer:
+        if writer and steps:
             actions, states = log[:steps].T
             observations = grid.cells[np.append(0, states)]
             writer.add_episode(observations, actions, states == grid.goal, terminated=arrived)
@@ -125,9 +125,9 @@ class GridPlayer:
 
 @cache
 def _compile(kind: Any) -> Callable[..., tuple[int, bool]]:
-    act, learn, move = kind.act, kind.learn, njit(slipped)
+    act, learn, move = kind.act, kind.learn, compiled(slipped)
 
-    @njit
+    @njit()
     def play(
         learner: Learner,
         moves: Ints,
@@ -137,7 +137,7 @@ def _compile(kind: Any) -> Callable[..., tuple[int, bool]]:
         limit: int,
         log: Ints,
     ) -> tuple[int, bool]:
-        state, goal = np.int64(0), len(moves) - 1
+        state, goal = 0, len(moves) - 1
         for time in range(limit):
             action = act(learner, state, rng.random())
             after = moves[state, move(action, slip, slips.random())]

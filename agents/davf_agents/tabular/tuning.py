@@ -2,11 +2,12 @@
 
 import json
 import math
+import statistics
 from contextlib import closing
 from functools import cache
 from itertools import product
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from davf_agents.experiment.plan import Experiment, Outcome, Results, Trial
 from davf_agents.runs import Runs
@@ -14,7 +15,13 @@ from davf_agents.tabular.arms import ARMS, BASELINES, CELLS
 from davf_agents.tabular.convergence import allowance, converge
 from davf_agents.tabular.tasks import TASKS
 
-_SEEDS = 15
+_ROUNDS = (range(6), range(6, 18), range(18, 48))
+_PATIENCE = 5  # A seed is stopped at this many times the best mean so far, and counted as that.
+
+
+class _Entrant(NamedTuple):
+    settings: dict[str, Any]
+    steps: list[float]
 
 
 def tuned(task: str, arm: str) -> dict[str, Any]:
@@ -36,33 +43,37 @@ def _winners() -> dict[str, dict[str, Any]]:
 
 
 def search(trial: Trial, runs: Runs) -> Outcome:
-    """Try every combination of an arm's choices on 15 seeds from the trial's, for the best median.
+    """Race every combination of an arm's choices, on seeds from the trial's own upwards.
 
-    A seed is stopped once it is slower than the best median so far, and a combination once most
-    of its seeds are. Neither changes the winner.
+    Each round keeps the best quarter, by the geometric mean of the steps to converge. A median
+    would favour settings that are quick on half the seeds and never converge on the others.
     """
     task, arm = TASKS[trial.task], ARMS[trial.arm]
-    grids = {seed: task.grid(seed) for seed in range(trial.seed, trial.seed + _SEEDS)}
+    grid = cache(task.grid)
+    patience = task.budget
 
-    def median(settings: dict[str, Any], budget: int) -> float:
-        scores: list[float] = []
-        for seed, grid in grids.items():
-            limit = allowance(budget, grid.optimum)
-            with closing(arm.start(grid, runs, seed, limit, **settings)) as episodes:
-                steps, _ = converge(episodes, grid.optimum, budget)
-            while runs.created:
-                runs.created.pop().delete()
-            scores.append(math.inf if steps is None else steps)
-            if scores.count(math.inf) > _SEEDS // 2:
-                return math.inf
-        return sorted(scores)[_SEEDS // 2]
+    def steps(settings: dict[str, Any], seed: int) -> float:
+        limit = allowance(patience, grid(seed).optimum)
+        with closing(arm.start(grid(seed), runs, seed, limit, **settings)) as episodes:
+            needed, _ = converge(episodes, grid(seed).optimum, patience)
+        while runs.created:
+            runs.created.pop().delete()
+        return math.inf if needed is None else needed
 
-    best, winner = math.inf, None
-    for values in product(*arm.choices.values()):
-        settings = dict(zip(arm.choices, values, strict=True))
-        if (score := median(settings, int(min(best, task.budget)))) < best:
-            best, winner = score, settings
-    return Outcome(best if winner else None, {"settings": winner})
+    def cost(entrant: _Entrant) -> float:
+        return statistics.geometric_mean(1 + min(each, patience) for each in entrant.steps)
+
+    field = [
+        _Entrant(dict(zip(arm.choices, values, strict=True)), [])
+        for values in product(*arm.choices.values())
+    ]
+    for seeds in _ROUNDS:
+        for entrant in field:
+            entrant.steps.extend(steps(entrant.settings, trial.seed + seed) for seed in seeds)
+            patience = min(patience, int(_PATIENCE * cost(entrant)))
+        field = sorted(field, key=cost)[: math.ceil(len(field) / 4)]
+    median = statistics.median(field[0].steps)
+    return Outcome(median if median < math.inf else None, {"settings": field[0].settings})
 
 
 def _write_settings(results: Results, folder: Path) -> None:
