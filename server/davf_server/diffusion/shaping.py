@@ -63,10 +63,12 @@ def solve(problem: Problem, steps: Steps | None, options: Options, report: Repor
         sinks[graph.tails[gains > 0]] |= not problem.named_sinks
         graph = replace(graph, reward_sums=gains * graph.counts)
         gained = solvers.solve(replace(problem, graph=graph, sinks=sinks), plain, report)
-    # The values cancel rewards that no action earned; their logarithms slope where they are flat.
     values = gained.values * (gained.units == "return")
     scale = max(gains.max(), values.max()) or 1.0
-    potentials = floor + values + scale * gained.potentials
+    # Gains that recur come whatever the latest action was, and the values cancel that noise.
+    paid = gains * graph.counts
+    recurring = paid[~graph.terminated].sum() / (paid.sum() or 1.0)
+    potentials = floor + scale * gained.potentials + recurring * values
     return replace(solution, potentials=potentials, default_potential=floor)
 
 

@@ -30,11 +30,13 @@ class Explanation:
     unexplained: float
 
 
-def explain(steps: Steps, tolerated: float) -> Explanation | None:
-    """Return the feature that best explains the rewards, unless it leaves over `tolerated`.
+def explain(steps: Steps, in_use: bool) -> Explanation | None:
+    """Return the feature that best explains the rewards, if it does so well enough.
 
-    It must also beat each element of the observation, and their best blend.
+    It must beat each element of the observation, and their best blend. History that is `in_use`
+    is held to less, so that it does not flicker.
     """
+    tolerated, margin = (0.9, 1) if in_use else (0.3, MARGIN)
     width = steps.observations.shape[1]
     # A running sum is known only if the episode's beginning is still in the window.
     sample = np.flatnonzero(np.repeat(steps.first_steps == 0, steps.lengths))
@@ -59,7 +61,7 @@ def explain(steps: Steps, tolerated: float) -> Explanation | None:
 
     state = features[:, :width]
     rivals = (*state.T, state @ _ridge(state, rewards))
-    if left > tolerated or any(_unexplained(rival, rewards) < MARGIN * left for rival in rivals):
+    if left > tolerated or any(_unexplained(rival, rewards) < margin * left for rival in rivals):
         return None
     current, summed = np.split(weights[:-1], 2)
     history = table_pb2.History(current=current, summed=summed, per_step=weights[-1])

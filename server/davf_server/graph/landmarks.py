@@ -19,14 +19,12 @@ from davf_server.graph.steps import Steps
 
 _NEIGHBOURS = 4
 _CANDIDATES = 8192
-# Shares of the rewards' variance that history may leave. Two, so that it does not flicker.
-_HISTORY_ON, _HISTORY_OFF = 0.3, 0.6
 
 
 def build_landmarks(steps: Steps, options: GraphOptions, memo: Memo) -> Built:
     """Cover the visited states with landmarks, or their histories if those explain the rewards."""
     was_on = "history" in memo
-    found = explain(steps, _HISTORY_OFF if was_on else _HISTORY_ON) if options.history else None
+    found = explain(steps, was_on) if options.history else None
     if found is None or not was_on:
         built, shares = _build(steps, steps.observations, options.landmarks)
         # A reward may depend on several elements of the observation, and not linearly.

@@ -56,7 +56,7 @@ def test_novelty_leads_outwards_and_then_reward_to_the_goal(shape, floats, prize
     potentials = env.table.potential(places)
     assert (np.diff(potentials) > 0).all()
     floor = wage / (1 - 0.99)
-    assert 0.9 < (potentials[-1] - floor) / (prize - floor) < 2
+    assert potentials[-1] - floor == pytest.approx(prize - floor, rel=0.1)
 
 
 @pytest.mark.parametrize("task", ["CartPole-v1", "Pendulum-v1", "HalfCheetah-v5"])
