@@ -6,8 +6,11 @@ from typing import Any, NoReturn
 
 import grpc
 import structlog
+from google.protobuf.message import DecodeError
 
 from davf.errors import DavfError, InvalidInput, LimitExceeded, Unauthenticated
+from davf.v1 import service_pb2
+from davf_server.rpc.census import check_census
 
 _OPEN_SERVICE = "/grpc.health.v1.Health/"
 _MAX_MESSAGE = 2000  # It travels in a header, which clients limit to a few kilobytes.
@@ -58,11 +61,13 @@ async def _turn_away(_: object, context: _Context) -> NoReturn:
 def _translating(handler: Any, method: str) -> Any:
     """Wrap a handler. It also parses requests, since gRPC calls a malformed one UNKNOWN."""
     behaviour = handler.unary_unary or handler.unary_stream or handler.stream_stream
+    kind = service_pb2.DESCRIPTOR.message_types_by_name[f"{method}Request"]
 
     def parse(data: bytes) -> Any:
         try:
+            check_census(data, kind)
             return handler.request_deserializer(data)
-        except Exception:
+        except (DecodeError, IndexError):
             raise InvalidInput(f"the request is not a well-formed {method}Request") from None
 
     async def answer(data: bytes, context: _Context) -> Any:
@@ -90,8 +95,8 @@ def _translating(handler: Any, method: str) -> Any:
 
     if handler.unary_unary:
         return handler._replace(unary_unary=answer, request_deserializer=None)
-    kind = "stream_stream" if handler.request_streaming else "unary_stream"
-    return handler._replace(**{kind: answer_many}, request_deserializer=None)
+    style = "stream_stream" if handler.request_streaming else "unary_stream"
+    return handler._replace(**{style: answer_many}, request_deserializer=None)
 
 
 async def _abort(context: _Context, error: Exception, method: str, request: Any) -> NoReturn:
