@@ -1,13 +1,15 @@
 """The exact solvers through the client, beside QuantEcon, mdpsolver and SciPy.
 
 davf's time is that of `run.diffuse()`: taking a snapshot, building the model, solving it, and
-storing and fetching the table. A peer's is its solve alone. All are asked for the same accuracy.
+storing and fetching the table. A peer's is its solve alone. All are asked for the same accuracy,
+except in the rows that say otherwise.
 """
 
 import itertools
 import math
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 
 import numpy as np
 
@@ -18,7 +20,7 @@ from davf.arrays import Floats
 from davf.graph import Graph
 
 _SEEDS = itertools.count(1)  # A new seed is a new series: no stored table, and no warm start.
-_PATIENCE = 4  # A peer is stopped after this many times our own time,
+_PATIENCE = 3  # A peer is stopped after this many times our own time,
 _LEAST_CAP = 2.0  # or this many seconds if that is longer.
 
 
@@ -73,19 +75,26 @@ def _beside_peers(bench: Benchmark, client: davf.Client, kind: str, states: int)
             values = run.diffuse(method="bellman").values(graph.nodes[:, 0])
             bench.record(bellman, _race(_cold(run, "bellman"), values, graph, solver_peers.BELLMAN))
         if bench.wants(laplacian):
-            values = run.diffuse(method="laplacian").values(graph.nodes[:, 0])
-            ours, symmetric = _cold(run, "laplacian"), kind in ("rooms", "maze")
-            peers = solver_peers.krylov(values[values > 0].min(), symmetric)
-            if (
-                "random" in kind
-            ):  # Its factors would fill the memory, and none of its values is tiny.
-                bench.record(laplacian, _race(ours, values, graph, peers))
-            else:
-                bench.record(laplacian, _race(ours, values, graph, peers | solver_peers.DIRECT))
-                rough = _race(ours, values, graph, solver_peers.krylov(1.0, symmetric))
-                bench.record(f"{laplacian}, peers excused the values below 1e-9", rough)
+            for suffix, row in _walk_races(run, graph, kind):
+                # The target is set for a million states.
+                bench.record(
+                    laplacian + suffix, row if states >= 10**6 else replace(row, target=None)
+                )
         if refresh in cases and bench.wants(refresh):
             bench.record(refresh, _refresh(run, states))
+
+
+def _walk_races(run: davf.Run, graph: Graph, kind: str) -> Iterator[tuple[str, Row]]:
+    """Race at davf's accuracy, and again with the peers allowed to get tiny values wrong."""
+    values = run.diffuse(method="laplacian").values(graph.nodes[:, 0])
+    ours, symmetric = _cold(run, "laplacian"), kind in ("rooms", "maze")
+    peers = solver_peers.krylov(values[values > 0].min(), symmetric)
+    if "random" in kind:  # Its factors would fill the memory, and no value is tiny.
+        yield "", _race(ours, values, graph, peers)
+        return
+    yield "", _race(ours, values, graph, peers | solver_peers.DIRECT)
+    loose = solver_peers.krylov(1.0, symmetric)
+    yield ", peers ignoring values below 1e-9", _race(ours, values, graph, loose)
 
 
 def _race(
@@ -117,7 +126,8 @@ def _refresh(run: davf.Run, states: int) -> Row:
         graphs.send(run, graphs.resample(truth, tries=0.05, seed=next(_SEEDS)))
 
     warm = measure(run.diffuse, repeats=3, before=add_data)
-    return Row(warm, {"cold": _cold(run, "bellman")}, target=3, note="after 1% more data")
+    cold = measure(lambda: run.diffuse(seed=next(_SEEDS)), repeats=3, before=add_data)
+    return Row(warm, {"cold": cold}, target=3, note="after 1% more data")
 
 
 def _growth(bench: Benchmark, client: davf.Client, edges: int) -> None:

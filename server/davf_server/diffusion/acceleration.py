@@ -28,7 +28,7 @@ class Accelerator:
         # Young's optimum for a reversible walk. A maximum over choices is never over-relaxed.
         is_walk = len(plan.rewards) == len(plan.order)
         self._limit = self._optimum = 2 / (1 + math.sqrt(1 - gamma**2)) if is_walk else 1.0
-        self._leaps = self._steps = self._horizon = 0
+        self._leaps = self._steps = self._settled = self._horizon = 0
         self._audited = self._left_over = math.inf
 
     def step(self) -> None:
@@ -42,7 +42,7 @@ class Accelerator:
             if not sweep(self._plan, self._iterate, self.relaxation, 1) or marks[HORIZON] > horizon:
                 return
         before, both, after = compare(earlier[0], earlier[1], window)
-        self._audit(horizon, after)
+        self._audit(first, horizon, after)
         if not before or not after:
             return
         ratio, growth = both / before, math.sqrt(after / before)
@@ -59,10 +59,12 @@ class Accelerator:
         elif ratio > _ALIGNED * growth:
             if growth > 0.8 and not closing_in:
                 self.relaxation += (self._limit - self.relaxation) / 2
-        elif growth > max(0.9, self.relaxation - 1):
+        elif growth > max(0.97, self.relaxation - 1):
             self._cut_back()  # The changes swing about and hardly shrink: the walk has currents.
 
-    def _audit(self, horizon: int, size: float) -> None:
+    def _audit(self, first: int, horizon: int, size: float) -> None:
+        if first > self._settled:  # More nodes have settled, which is progress enough.
+            self._settled, self._audited = first, math.inf
         if horizon > self._horizon:  # New ground may bear what the old did not.
             self._horizon, self._steps, self._audited = horizon, 0, math.inf
             self._limit = min(self._optimum, 2 - (2 - self._limit) / _CUT)
@@ -84,8 +86,9 @@ def compare(first: Floats, second: Floats, third: Floats) -> tuple[float, float,
     """Return a·a, a·b and b·b for two successive changes a and b, as shares of each value."""
     before = both = after = 0.0
     for node in range(len(first)):
-        size = abs(first[node]) + abs(third[node])
-        if size:
+        sizes = abs(first[node]), abs(second[node]), abs(third[node])
+        size = max(sizes)
+        if size and not 0 < min(sizes) < 1e-100 * size:  # Such a jump is only a change of depth.
             a, b = (second[node] - first[node]) / size, (third[node] - second[node]) / size
             before, both, after = before + a * a, both + a * b, after + b * b
     return before, both, after

@@ -16,8 +16,7 @@ FIRST, HORIZON, DEEP, WORK = range(4)
 
 _UNIT = 2.0**-DEPTH_BITS
 _BOTTOMLESS = 1 << 30
-_STRIDE = 16  # The horizon advances by this many hops,
-_ROUGH = 1e-2  # once no value moves by more than this share.
+_ROUGH = 1e-2  # The horizon waits while any value moves by more than this share.
 _SLICE = 1 << 23  # Nodes to sweep before returning, so that progress can be reported.
 
 
@@ -53,6 +52,8 @@ def sweep(plan: Schedule, iterate: Iterate, relaxation: float, patience: int) ->
     values, depths, rising, stale, marks, floor, ceiling, residual, slack = iterate
     first, horizon, deep = marks[FIRST], marks[HORIZON], marks[DEEP]
     nodes, blocks = len(values), len(stale)
+    # Hops by which the horizon advances. A walk strays much further than a chosen route does.
+    stride = 48 if len(rewards) == nodes else 16
     work = waited = 0
     calm = min(relaxation, 1.0)
     while first < blocks and waited < patience and (waited or work < _SLICE):
@@ -97,7 +98,7 @@ def sweep(plan: Schedule, iterate: Iterate, relaxation: float, patience: int) ->
                     first = min(first, np.int64(readers[entry]))
         waited += 1
         if not rough and horizon < blocks:
-            waited, reach = 0, hops[horizon * BLOCK] + _STRIDE
+            waited, reach = 0, hops[horizon * BLOCK] + stride
             while horizon < blocks and hops[horizon * BLOCK] < reach:
                 horizon += 1
     marks[FIRST], marks[HORIZON], marks[DEEP] = first, horizon, deep

@@ -56,19 +56,16 @@ def schedule(model: Model) -> Schedule:
 
 
 def _origins(model: Model) -> Indices:
-    """Return the nodes that stand well above the rest, as if each earned its best reward for ever.
+    """Return the nodes whose best reward stands well above the rest.
 
-    That is a goal among zeros, and also a way out of a task in which every step costs.
+    Where nothing pays, each cost is counted for as long as it would last, so ways out stand out.
     """
-    lasting = model.endings - 1.0
-    lasting *= model.discounts
-    lasting += 1.0
-    if model.rewards.max() > 0:
-        promise = best(model.rewards)
+    promise = best(model.rewards)
+    if (top := promise.max()) > 0:
+        bottom = max(promise.min(), 0.0)
     else:
-        promise = best(np.divide(model.rewards, lasting, out=lasting))
-    top = promise.max()
-    bottom = max(promise.min(), 0.0) if top > 0 else np.median(promise)
+        promise = best(model.rewards / (1 - model.discounts * (1 - model.endings)))
+        top, bottom = promise.max(), np.median(promise)
     return np.flatnonzero(promise >= bottom + (top - bottom) / 4).astype(np.uint32)
 
 
@@ -133,6 +130,7 @@ def _renumber(
     old_rewards, discounts, old_offsets, old_heads, chances = model
     choices, rewards, offsets, heads, weights = out
     width = old_rewards.shape[1]
+    look_back = 32 if width == 1 else 0  # A walk reaches one head by several actions: merge those.
     row = entry = 0
     for place in range(len(order)):
         node = order[place]
@@ -146,8 +144,13 @@ def _renumber(
                 if old_heads[old] == node:
                     stays += weight
                 elif weight > 0.0:
-                    heads[entry], weights[entry] = places[old_heads[old]], weight
-                    entry += 1
+                    head, slot = places[old_heads[old]], max(first, entry - look_back)
+                    while slot < entry and heads[slot] != head:
+                        slot += 1
+                    if slot == entry:
+                        heads[entry], weights[entry] = head, 0.0
+                        entry += 1
+                    weights[slot] += weight
             rewards[row] = old_rewards[node, choice]
             if stays > 0.0:
                 rewards[row] /= 1.0 - stays

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from benchmarks import graphs
+from davf_server.diffusion import sweeps
 from tests.server.diffusion import dense
 from tests.server.diffusion.dense import diffuse, of_edges, problem_of
 
@@ -70,7 +71,8 @@ def test_explicit_steps_spread_one_hop_at_a_time_towards_the_fixed_point():
 
 
 @pytest.mark.parametrize(("walk", "gamma"), [("observed", 0.99), ("undirected", 0.9999)])
-def test_a_path_of_20000_steps_keeps_its_slope(walk, gamma):
+def test_a_path_of_20000_steps_keeps_its_slope(walk, gamma, monkeypatch):
+    monkeypatch.setattr(sweeps, "MAX_SWEEPS", 30 / (1 - gamma) ** 0.5)  # Needs over-relaxation.
     # Each value is a multiple of the next, and those ratios can be found one after another.
     onward, back = (0.25, 0.25) if walk == "observed" else (0.5, 0.5)
     stay = 1 - onward - back
