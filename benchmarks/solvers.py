@@ -57,8 +57,9 @@ def main() -> None:
             _beside_peers(bench, client, kind, small)
         for kind in ("rooms", "noisy rooms", "noisy random"):
             _beside_peers(bench, client, kind, large)
+    for method in ("bellman", "laplacian"):
         for edges in (small, large, 10 * large):
-            _growth(bench, client, edges)
+            _growth(bench, method, edges)
     print(bench.table())
 
 
@@ -130,15 +131,15 @@ def _refresh(run: davf.Run, states: int) -> Row:
     return Row(warm, {"cold": cold}, target=3, note="after 1% more data")
 
 
-def _growth(bench: Benchmark, client: davf.Client, edges: int) -> None:
-    cases = {method: f"growth, {method}, {edges:,} edges" for method in ("bellman", "laplacian")}
-    if not any(map(bench.wants, cases.values())):
+def _growth(bench: Benchmark, method: str, edges: int) -> None:
+    if not bench.wants(case := f"growth, {method}, {edges:,} edges"):
         return
-    with _served(client, rooms(edges // 4)) as run:
-        for method, case in cases.items():
-            timing = _cold(run, method)
-            each = f"{timing.median / edges * 1e9:.0f} ns, {timing.peak_bytes / edges:.0f} bytes"
-            bench.record(case, Row(timing, note=f"{each} an edge"))
+    # A server of its own, since a used worker holds freed memory that would hide the peak.
+    with davf.connect(timeout=600) as client, _served(client, rooms(edges // 4)) as run:
+        graphs.create_run(client, "warm-up", graphs.path(3)).diffuse()
+        timing = _cold(run, method)
+    each = f"{timing.median / edges * 1e9:.0f} ns, {timing.peak_bytes / edges:.0f} bytes"
+    bench.record(case, Row(timing, note=f"{each} an edge"))
 
 
 def _cold(run: davf.Run, method: str) -> Timing:

@@ -13,6 +13,14 @@ from davf_server.jobs.pipe import Pipe
 from davf_server.jobs.task import Task
 from davf_server.settings import Settings
 
+_TUNING = {
+    # BLAS would size its pool from the host, and spin while others need the cores.
+    "OPENBLAS_NUM_THREADS": "1",
+    # glibc would hand each job's arrays back, and half of the next job would be page faults.
+    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
+    "MALLOC_TRIM_THRESHOLD_": str(256 << 20),
+}
+
 
 class LocalWorker:
     """Starts its process at once, so that it is warm by the time there is work."""
@@ -25,8 +33,7 @@ class LocalWorker:
                 [sys.executable, "-P", "-m", "davf_server.jobs.worker", *map(str, arguments)],
                 stdin=theirs.fileno(),
                 stdout=subprocess.DEVNULL,
-                # BLAS would size its pool from the host, and spin while others need the cores.
-                env={"OPENBLAS_NUM_THREADS": "1", **os.environ},
+                env={**_TUNING, **os.environ},
                 process_group=0,  # Ctrl-C is for the server, which then stops its workers.
             )
         self._pipe = Pipe(ours)
