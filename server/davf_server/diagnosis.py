@@ -77,7 +77,14 @@ def _about_table(
             f"a goal. {again if newer else 'Check'} that the graph is not reset too often, and "
             "that any named sources lead to the sinks.",
         )
-    if table.potential_range <= _FLAT_RANGE:
+    flat = table.potential_range <= _FLAT_RANGE
+    if flat and "shaping" in table.options and table.signal == "reward":
+        yield (
+            "dense_rewards",
+            f"Table {table.version} adds nothing to the rewards, since they look dense enough to "
+            "guide a learner by themselves.",
+        )
+    elif flat:
         yield (
             "flat_potential",
             f"The potential is flat: table {table.version} rates every state alike, so it guides "

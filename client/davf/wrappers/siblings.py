@@ -11,9 +11,11 @@ import os
 import tempfile
 import traceback
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from davf.errors import NotFound, Unavailable
 from davf.run import Run
 
 _VECTOR_MODULES = ("gymnasium.vector.", "stable_baselines3.common.vec_env.")
@@ -51,8 +53,11 @@ class Siblings:
         with open(os.open(self.path, os.O_RDWR | os.O_CREAT, 0o600), "r+") as file:
             fcntl.flock(file, fcntl.LOCK_EX)
             if found := file.read().split():
-                return join(*found)
+                with suppress(Unavailable, NotFound):  # Left by a vector that never stepped.
+                    return join(*found)
             run = create()
+            file.seek(0)
+            file.truncate()
             file.write(f"{run.client.address} {run.name}")
             return run
 

@@ -43,7 +43,8 @@ class Source:
         self._gamma = gamma or 0.99
         self._spaces = observation_space, action_space
         self._task = task
-        self._siblings = None if run else Siblings.here(f"{task} {self._spaces} {self._gamma}")
+        view = getattr(observe, "__qualname__", type(observe))
+        self._siblings = None if run else Siblings.here(f"{task} {self._spaces} {gamma} {view}")
         self._closing: weakref.finalize[Any, Any] | None = None
 
     def __getstate__(self) -> dict[str, Any]:

@@ -48,10 +48,10 @@ class Tables:
         exploring = latest is not None and latest.info.signal == "novelty"
         due = self._steps - self._asked_at >= gap or (promising and exploring)
         if self._blocking:
+            # Flushing every episode fixes the order in which they arrive, and so the next table.
             if self._failure is None or self._run.client.healthy():
                 self._attempt([writer], due)
         elif due and not (self._thread and self._thread.is_alive()):
-            self._report()
             self._thread = threading.Thread(
                 target=self._attempt, args=(list(self.writers), due), name="davf-table", daemon=True
             )
@@ -60,12 +60,13 @@ class Tables:
 
     def _attempt(self, writers: list[Writer], due: bool) -> None:
         try:
-            self._asked_at = self._steps if due else self._asked_at
-            for writer in writers:
-                writer.flush(_FLUSH_SECONDS if self._run.client.healthy() else 0)
             if due:
-                self.latest = self._run.diffuse(**self._options)
-            self._failure = None
+                self._asked_at = self._steps
+                self._run.status()  # This fails at once where a flush would wait.
+            for writer in writers:
+                writer.flush(_FLUSH_SECONDS)
+            if due:
+                self.latest, self._failure = self._run.diffuse(**self._options), None
         except NotReady:
             self._failure = None
         except DavfError as error:

@@ -45,7 +45,7 @@ def solve(problem: Problem, steps: Steps | None, options: Options, report: Repor
     if options.signal == "novelty" or not (gains.any() or problem.named_sinks):
         signal = "reward" if options.signal == "reward" else "novelty"
         solution = solvers.solve(problem, options.model_copy(update={"signal": signal}), report)
-        scale = (-floor or 1.0) * (signal == "novelty")
+        scale = (-routine.reward or 1.0) * (signal == "novelty")
         return replace(
             solution,
             potentials=floor + scale * (_OPTIMISM + solution.potentials),

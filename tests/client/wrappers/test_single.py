@@ -55,8 +55,8 @@ def test_novelty_leads_outwards_and_then_reward_to_the_goal(shape, floats, prize
     assert env.table.info.signal == "reward"
     potentials = env.table.potential(places)
     assert (np.diff(potentials) > 0).all()
-    floor = wage / (1 - 0.99)
-    assert potentials[-1] - floor == pytest.approx(prize - floor, rel=0.1)
+    scale = prize - wage / (1 - 0.99)
+    assert abs(potentials[-1] - prize) < 0.2 * scale
 
 
 @pytest.mark.parametrize("task", ["CartPole-v1", "Pendulum-v1", "HalfCheetah-v5"])

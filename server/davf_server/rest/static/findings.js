@@ -8,6 +8,7 @@ const TITLES = {
   no_reward: "No reward yet",
   no_table: "No table",
   no_route: "No route to a goal",
+  dense_rewards: "Dense rewards",
   flat_potential: "Flat potential",
   stale_table: "Stale table",
   writer_quiet: "Writers quiet",
