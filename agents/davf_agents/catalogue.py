@@ -31,6 +31,7 @@ EXPERIMENTS = {
     "tabular-tuning": Entry("tabular.tuning:TUNING", "finds the settings that `tabular` uses"),
     "mountain-car": Entry("continuous.experiments:MOUNTAIN_CAR", "actor-critic; figure 4"),
     "mountain-car-values": Entry("continuous.values:VALUES", "figure 2"),
+    "mountain-car-wide": Entry("continuous.experiments:AUTHORS_NETWORK", "400 hidden units"),
     "half-cheetah": Entry("continuous.experiments:HALF_CHEETAH", "PPO; figure 4; needs MuJoCo"),
     "ppo-goals": Entry("continuous.experiments:PPO_GOALS", "PPO on sparse MountainCar and Acrobot"),
     "ppo-dense": Entry("continuous.experiments:DENSE", "PPO on CartPole and Pendulum"),

@@ -97,7 +97,8 @@ def _batch(layout: Layout, rows: AnyArray) -> Any:
     if space.shape is not None:
         return rows.reshape(-1, *space.shape).astype(space.dtype)
     members = [layout.member(row) for row in rows]
-    return concatenate(space, members, create_empty_array(space, len(rows)))
+    empty: Any = create_empty_array(space, len(rows))
+    return concatenate(space, members, empty)
 
 
 def _tensors(space: spaces.Space[Any], batch: Any, like: torch.Tensor) -> Any:

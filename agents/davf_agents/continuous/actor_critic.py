@@ -13,24 +13,25 @@ from davf_agents.continuous.episodes import Env
 from davf_agents.continuous.network import Network, Singles, ascend, forward, new_network
 
 FEATURES = 400
-HIDDEN = 32
 KERNEL_SHARPNESS = (5.0, 2.0, 1.0, 0.5)
 
 
 class ActorCritic:
     """An actor and a critic, each one hidden layer over the same features."""
 
-    def __init__(self, env: Env, seed: int, gamma: float, step_size: float) -> None:
+    def __init__(
+        self, env: Env, seed: int, gamma: float, step_size: float, hidden: int, entropy: float
+    ) -> None:
         box, actions = env.observation_space, env.action_space
         if not (isinstance(box, spaces.Box) and len(box.shape) == 1 and box.is_bounded()):
             raise InvalidInput(f"actor-critic needs bounded vectors to observe; got {box}")
         if not isinstance(actions, spaces.Discrete) or actions.start != 0:
             raise InvalidInput(f"actor-critic needs actions numbered from 0; got {actions}")
-        self.gamma, self.step_size = gamma, step_size
+        self.gamma, self.step_size, self.entropy = gamma, step_size, entropy
         self._random = random = np.random.default_rng(seed)
         self._waves, self._phases, self._heights = _random_waves(box, random)
-        self.actor = new_network(FEATURES, HIDDEN, int(actions.n), random)
-        self.critic = new_network(FEATURES, HIDDEN, 1, random)
+        self.actor = new_network(FEATURES, hidden, int(actions.n), random)
+        self.critic = new_network(FEATURES, hidden, 1, random)
 
     def features(self, observations: AnyArray) -> Singles:
         """Return the features of one observation, or a row for each of many."""
@@ -47,12 +48,13 @@ class ActorCritic:
         here = self.features(env.reset(seed=seed)[0])
         terminated = truncated = False
         while not (terminated or truncated):
-            action, hidden, gradient = _act(self.actor, here, self._random.random())
+            action, hidden, likelier, broader = _act(self.actor, here, self._random.random())
             observation, reward, terminated, truncated, _ = env.step(action)
             there = self.features(observation)
             discount = 0.0 if terminated else self.gamma
             error = _criticise(self.critic, here, float(reward), discount, there, self.step_size)
-            ascend(self.actor, here, hidden, gradient * error, self.step_size)
+            gradient = likelier * error + broader * self.entropy
+            ascend(self.actor, here, hidden, gradient, self.step_size)
             here = there
         return terminated and float(reward) > 0
 
@@ -63,11 +65,16 @@ def actor_critic(
     gamma: float = 0.99,
     optimism: float = 0.0,
     step_size: float = 1e-3,
+    hidden: float = 32,
+    entropy: float = 0.0,
     at_first_goal: Callable[[ActorCritic], None] | None = None,
 ) -> None:
-    """Learn for ever, on one environment. The critic starts out `optimism` higher than it would."""
+    """Learn for ever, on one environment. The critic starts out `optimism` higher than it would.
+
+    The authors' code has 400 `hidden` units, which are far slower, and an `entropy` of 0.001.
+    """
     [env] = envs
-    agent = ActorCritic(env, seed, gamma, step_size)
+    agent = ActorCritic(env, seed, gamma, step_size, int(hidden), entropy)
     agent.critic.outer[0, -1] += optimism
     for episode in count():
         if agent.run_episode(env, None if episode else seed) and at_first_goal:
@@ -91,15 +98,16 @@ def _random_waves(box: spaces.Box, random: np.random.Generator) -> tuple[Singles
 
 
 @njit(cache=True)
-def _act(actor: Network, features: Singles, draw: float) -> tuple[int, Singles, Singles]:
-    """Return an action, the hidden layer, and the gradient of the action's log-probability."""
+def _act(actor: Network, features: Singles, draw: float) -> tuple[int, Singles, Singles, Singles]:
+    """Return an action, the hidden layer, and the gradients of its log-chance and the entropy."""
     hidden, preferences = forward(actor, features)
     chances = np.exp(preferences - preferences.max())
     chances /= chances.sum()
     action = int((np.cumsum(chances)[:-1] <= draw).sum())
     gradient = -chances
     gradient[action] += 1
-    return action, hidden, gradient
+    surprise = preferences.max() - preferences  # Up to a constant, which cancels.
+    return action, hidden, gradient, chances * (surprise - (chances * surprise).sum())
 
 
 @njit(cache=True)

@@ -4,8 +4,6 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
-from gymnasium import spaces
-
 from davf import InvalidInput
 from davf_agents.continuous.arms import ACTOR_CRITIC, ARMS, PPO, learn
 from davf_agents.continuous.episodes import Env
@@ -20,10 +18,8 @@ def _train(learner: str, env: Env, runs: Runs, seed: int, options: Mapping[str, 
     arm = str(options.pop("arm", "davf"))
     if arm not in ARMS:
         raise InvalidInput(f"there is no arm {arm!r}; use {', '.join(ARMS)}")
-    if options and arm not in _DIFFUSING:
+    if options and not arm.startswith(_DIFFUSING):
         raise InvalidInput(f"the {arm} arm makes no diffusions; leave out {', '.join(options)}")
-    if arm == "normalised" and not isinstance(env.observation_space, spaces.Box):
-        raise InvalidInput(f"only a Box can be normalised; got {env.observation_space}")
     learn(learner, arm, runs, [env], seed, options=options)
 
 

@@ -4,11 +4,14 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from functools import partial
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
-from gymnasium.wrappers import NormalizeObservation, StickyAction
+from gymnasium import spaces
+from gymnasium.wrappers import StickyAction
 
+from davf import InvalidInput
 from davf.wrappers import RecordTransitions, ShapeReward
 from davf_agents.continuous.episodes import Env
 from davf_agents.continuous.rivals import CountBonus, HistoryShaping, RewardModel
@@ -26,7 +29,7 @@ TUNED: dict[str, dict[str, dict[str, float]]] = {
         "sticky": {"step_size": 3e-4, "strength": 0.9},
         "count": {"step_size": 3e-4, "strength": 0.01},
     },
-    PPO: {},
+    PPO: {"optimistic": {"strength": 3}, "sticky": {"strength": 0.8}, "count": {"strength": 0.1}},
 }
 
 
@@ -111,8 +114,12 @@ def _sticky(setup: Setup) -> Aid:
     return Aid([StickyAction(env, setup.strength) for env in setup.envs])
 
 
-def _normalised(setup: Setup) -> Aid:
-    return Aid([NormalizeObservation(env) for env in setup.envs])
+def _normalised(arm: Callable[[Setup], Aid], setup: Setup) -> Aid:
+    space = setup.envs[0].observation_space
+    if setup.learner != PPO or not isinstance(space, spaces.Box):
+        raise InvalidInput(f"only ppo normalises, and only a Box; got {setup.learner} and {space}")
+    aid = arm(setup)
+    return Aid(aid.envs, {**aid.arguments, "normalise": True})
 
 
 def _count(setup: Setup) -> Aid:
@@ -131,7 +138,10 @@ ARMS: dict[str, Callable[[Setup], Aid]] = {
     "davf": _davf,
     "optimistic": _optimistic,
     "sticky": _sticky,
-    "normalised": _normalised,
     "count": _count,
     "history": _history,
+    "normalised": partial(_normalised, _plain),
+    "algorithm1+normalised": partial(_normalised, _algorithm1),
+    "davf+normalised": partial(_normalised, _davf),
+    "history+normalised": partial(_normalised, _history),
 }

@@ -17,7 +17,7 @@ CAR, ACROBOT, CHEETAH = "SparseMountainCar", "SparseAcrobot", "SparseHalfCheetah
 
 
 def _train(learner: str, trial: Trial, runs: Runs, **limits: Any) -> Episodes:
-    """Play a trial. Its arm is a name, and in the tuning experiments settings such as `a=1`."""
+    """Play a trial. Its arm is a name, then perhaps settings such as `step_size=0.1`."""
     arm, *pairs = trial.arm.split()
     settings = {name: float(value) for name, value in (pair.split("=") for pair in pairs)}
     env_id = f"davf/{trial.task}-v0" if trial.task.startswith("Sparse") else trial.task
@@ -35,8 +35,8 @@ def _play_actor_critic(trial: Trial, runs: Runs) -> Outcome:
     return Outcome(episodes.solved_at, _curve(episodes))
 
 
-def _tune_actor_critic(trial: Trial, runs: Runs) -> Outcome:
-    return Outcome(_train(ACTOR_CRITIC, trial, runs, episodes=1000, until_solved=True).solved_at)
+def _play_until_solved(most: int, trial: Trial, runs: Runs) -> Outcome:
+    return Outcome(_train(ACTOR_CRITIC, trial, runs, episodes=most, until_solved=True).solved_at)
 
 
 def _play_goal(trial: Trial, runs: Runs) -> Outcome:
@@ -69,7 +69,7 @@ TUNE_ACTOR_CRITIC = Experiment(
         )
     ],
     seeds=range(100, 103),
-    play=_tune_actor_critic,
+    play=partial(_play_until_solved, 1000),
     metric="episodes to solve",
 )
 
@@ -91,15 +91,22 @@ TUNE_PPO = Experiment(
 
 MOUNTAIN_CAR = Experiment(
     # The actor-critic's features standardise the observations already.
-    cells=[(CAR, arm) for arm in ARMS if arm != "normalised"],
+    cells=[(CAR, arm) for arm in ARMS if "normalised" not in arm],
     seeds=range(20),
     play=_play_actor_critic,
     metric="episodes to solve",
     report=draw_successes,
 )
 
+AUTHORS_NETWORK = Experiment(
+    cells=[(CAR, f"{arm} hidden=400 entropy=0.001") for arm in ("plain", "davf")],
+    seeds=range(20),
+    play=partial(_play_until_solved, 100),
+    metric="episodes to solve",
+)
+
 PPO_GOALS = Experiment(
-    cells=list(product((CAR, ACROBOT), ARMS)),
+    cells=list(product((CAR, ACROBOT), (arm for arm in ARMS if "+" not in arm))),
     seeds=range(10),
     play=_play_goal,
     metric="steps to solve",

@@ -48,12 +48,12 @@ def draw_successes(results: Results, folder: Path) -> None:
 
 
 def draw_returns(results: Results, folder: Path) -> None:
-    """Figure 4, HalfCheetah: the median return, with the range of the seeds for two arms."""
+    """Figure 4, HalfCheetah: the median return, with the range of our arms' seeds."""
     figure, axes = _chart("SparseHalfCheetah, PPO", "thousands of steps", "return (median)")
     for arm, curves in _curves(results).items():
         steps = BLOCK * np.arange(1, curves.shape[1] + 1)  # An episode has 1,000.
         colour = _line(axes, arm, len(curves), steps, np.median(curves, 0))
-        if arm in ("plain", "davf"):
+        if arm.startswith("davf"):
             axes.fill_between(steps, curves.min(0), curves.max(0), color=colour, alpha=0.12, lw=0)
     _save(figure, folder / "figure-4-half-cheetah.png")
 
@@ -73,8 +73,9 @@ def _chart(title: str, x: str, y: str) -> tuple[Figure, Axes]:
 
 
 def _line(axes: Axes, arm: str, seeds: int, x: Floats, y: Floats) -> str:
-    colour = f"C{list(ARMS).index(arm)}"
-    axes.plot(x, y, color=colour, lw=2.5 if arm == "davf" else 1.2, label=f"{arm} ({seeds})")
+    base = "plain" if arm == "normalised" else arm.partition("+")[0]
+    colour, style = f"C{list(ARMS).index(base)}", "-" if base == arm else "--"
+    axes.plot(x, y, style, c=colour, lw=2.5 if base == "davf" else 1.2, label=f"{arm} ({seeds})")
     return colour
 
 

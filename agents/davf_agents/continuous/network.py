@@ -41,7 +41,7 @@ def forward(network: Network, features: Singles) -> tuple[Singles, Singles]:
     inner, outer = network.inner, network.outer
     hidden, outputs = np.ones(len(inner) + 1, np.float32), np.empty(len(outer), np.float32)
     for unit in range(len(inner)):  # By index: Numba vectorises no row that it iterates over.
-        hidden[unit] = max(_dot(inner[unit], features), 0)
+        hidden[unit] = max(_dot(inner[unit], features), 0.0)
     for unit in range(len(outer)):
         outputs[unit] = _dot(outer[unit], hidden)
     return hidden, outputs
@@ -61,11 +61,11 @@ def ascend(
 
 
 @njit(cache=True, fastmath=True)
-def _dot(left: Singles, right: Singles) -> np.float32:
+def _dot(left: Singles, right: Singles) -> float:
     total = np.float32(0)
     for i in range(len(left)):
         total += left[i] * right[i]
-    return total
+    return float(total)
 
 
 @njit(cache=True, fastmath=True, error_model="numpy")
