@@ -72,17 +72,17 @@ class NearestLookup:
         doubled, reach, general = self._doubled, self.rule.reach, self._general_blend
 
         def blend(row: AnyArray) -> float:
-            point = (row - origin) * scales
+            point = (row.astype(float) - origin) * scales
             squares = norms - point.dot(doubled)
-            found = squares.argpartition(count - 1)[:count]
+            found = squares.argpartition(count - 1)[:count].tolist()
             norm = float(point.dot(point))
-            *near, edge = [math.sqrt(abs(norm + square)) for square in squares[found].tolist()]
+            *near, edge = [math.sqrt(abs(norm + squares.item(node))) for node in found]
             if not min(near) <= reach:
                 return default
             total = weighted = 0.0
-            for distance, value in zip(near, column[found].tolist(), strict=False):
+            for distance, node in zip(near, found, strict=False):
                 total += edge - distance
-                weighted += (edge - distance) * value
+                weighted += (edge - distance) * column.item(node)
             return weighted / total if total > 1e-6 else general(column, default)(row)
 
         return blend

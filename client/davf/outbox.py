@@ -10,7 +10,7 @@ from davf.errors import Cancelled, DavfError, DeadlineExceeded, Unavailable
 from davf.v1 import service_pb2 as pb
 
 _CAPACITY_BYTES = 64 << 20
-_LINGER_SECONDS = 0.1
+LINGER_SECONDS = 0.1
 """How long steps may sit unsent. Waiting makes batches large, and each costs a disk sync."""
 _RETRY_SECONDS = 0.2
 _STREAMED_BATCHES = 16
@@ -25,9 +25,17 @@ class Outbox:
     """
 
     def __init__(
-        self, connection: Connection, run: pb.RunRef, writer: str, collect: Callable[[], None]
+        self,
+        connection: Connection,
+        run: pb.RunRef,
+        writer: str,
+        collect: Callable[[], None],
+        linger: float | None,
     ) -> None:
-        """`collect` is called before each delivery, to `put` whatever the writer has buffered."""
+        """`collect` is called before each delivery, to `put` whatever the writer has buffered.
+
+        With no `linger` there is no thread, and only `drain` delivers.
+        """
         self.refusal: DavfError | None = None
         """Why the server turned down the batch at the head of the queue."""
         self.awake = False
@@ -43,7 +51,8 @@ class Outbox:
         self._waking = threading.Lock()
         self._urgent = threading.Event()
         self._wanted = False
-        self._abandoned = False
+        self._linger = linger
+        self._abandoned = linger is None
 
     @property
     def has_room(self) -> bool:
@@ -93,7 +102,7 @@ class Outbox:
 
     def _work(self) -> None:
         while not self._abandoned:
-            self._urgent.wait(_LINGER_SECONDS)
+            self._urgent.wait(self._linger)
             self._urgent.clear()
             with self._waking:
                 self._wanted = False

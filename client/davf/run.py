@@ -13,6 +13,7 @@ from davf.graph import Graph
 from davf.job import JOB_SECONDS, WAIT_SECONDS, Job
 from davf.layout import Layout
 from davf.options import encode_options
+from davf.outbox import LINGER_SECONDS
 from davf.records import Diffusion, Episode, Status
 from davf.spaces import Space
 from davf.table import Table
@@ -75,7 +76,7 @@ class Run:
         return self.actions.space
 
     def writer(
-        self, *, id: str | None = None, timeout: float = 60.0, background: bool = True
+        self, *, id: str | None = None, timeout: float = 60.0, linger: float | None = LINGER_SECONDS
     ) -> Writer:
         """Return a new writer.
 
@@ -84,10 +85,10 @@ class Run:
                 batches once, so an id is only for repeating the very same `add_batch` calls.
             timeout: Seconds that it waits for an absent server when it must wait: in `flush`,
                 or with a full buffer.
-            background: Whether a thread sends the steps. Without one they go at each `flush`,
-                so several writers reach the server in an order that can be repeated.
+            linger: Seconds that steps may wait to be sent. With None they go only at each
+                `flush`, so several writers reach the server in an order that can be repeated.
         """
-        return Writer(self, id, timeout, background)
+        return Writer(self, id, timeout, linger)
 
     def writers(self, prefix: str = "") -> dict[str, int]:
         """Fetch how many batches each writer whose id begins with `prefix` has made durable."""

@@ -17,7 +17,7 @@ from davf.arrays import AnyArray, dtype_code
 from davf.batch import check_counts, check_rewards
 from davf.errors import DavfError, InvalidInput, LimitExceeded
 from davf.limits import LARGEST_REWARD
-from davf.outbox import Outbox
+from davf.outbox import LINGER_SECONDS, Outbox
 from davf.v1 import service_pb2
 from davf.v1.run_pb2 import ENDING_TERMINATED, ENDING_TRUNCATED, ENDING_UNSPECIFIED, Ending, Piece
 
@@ -49,11 +49,15 @@ class Writer:
     """
 
     def __init__(
-        self, run: "Run", id: str | None = None, timeout: float = 60.0, background: bool = True
+        self,
+        run: "Run",
+        id: str | None = None,
+        timeout: float = 60.0,
+        linger: float | None = LINGER_SECONDS,
     ) -> None:
         self.run = run
         self.timeout = timeout
-        self._background = background
+        self._linger = linger
         self._encode_observation = run.observations.encode
         self._encode_action = run.actions.encode
         self._step_bytes = run.observations.low.nbytes + run.actions.low.nbytes + 8
@@ -66,15 +70,15 @@ class Writer:
     def _begin(self, id: str | None = None) -> None:
         self.id = id or uuid.uuid4().hex
         self._lock = threading.Lock()
-        self._outbox = Outbox(self.run.client.connection, self.run.ref, self.id, self._collect)
-        if not self._background:
-            self._outbox.abandon()
+        self._outbox = Outbox(
+            self.run.client.connection, self.run.ref, self.id, self._collect, self._linger
+        )
         self._episodes = 0
         self._position: _Position | None = None
         self._empty()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Writer, (self.run, None, self.timeout, self._background)
+        return Writer, (self.run, None, self.timeout, self._linger)
 
     @property
     def has_room(self) -> bool:

@@ -16,6 +16,7 @@ from davf.wrappers.tables import Tables
 
 _LOG = logging.getLogger("davf")
 _PARTING_SECONDS = 1.0
+_LINGER_SECONDS = 1.0  # Each call costs the learner time, and a refresh flushes anyway.
 
 
 @dataclass
@@ -121,7 +122,9 @@ class Shaper(Recorder):
             if run.nodes == "landmarks":
                 options["history"] = True
             # With no time to wait, a full buffer raises at once.
-            self._writer = run.writer(timeout=0, background=not shaping.blocking)
+            self._writer = run.writer(
+                timeout=0, linger=None if shaping.blocking else _LINGER_SECONDS
+            )
             self._tables = Tables.shared(run, options | shaping.options, shaping.blocking)
             self._tables.writers.add(self._writer)
         shaping.table = self._tables.latest or shaping.table
