@@ -1,6 +1,7 @@
 """Places the observations of an episode on a line, by what came before them."""
 
 from collections.abc import Callable
+from operator import mul
 
 import numpy as np
 
@@ -15,15 +16,14 @@ def positions(history: table_pb2.History, episode: AnyArray) -> Floats:
     return places + history.per_step * np.arange(len(episode))
 
 
-def follow(history: table_pb2.History) -> Callable[[AnyArray], float]:
+def follow(history: table_pb2.History) -> Callable[[list[float]], float]:
     """Return a function that gives `positions` one row at a time."""
-    weights, per_step = np.array([history.current, history.summed]), history.per_step
+    current, summed, per_step = list(history.current), list(history.summed), history.per_step
     drift = -per_step
 
-    def advance(row: AnyArray) -> float:
+    def advance(row: list[float]) -> float:
         nonlocal drift
-        current, summed = (weights @ row).tolist()
-        drift += summed + per_step
-        return float(current + drift)
+        drift += sum(map(mul, summed, row)) + per_step
+        return float(sum(map(mul, current, row)) + drift)
 
     return advance

@@ -1,9 +1,11 @@
 """Shares an observation among the nodes nearest to it."""
 
 import math
+from bisect import bisect
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from operator import mul, sub
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -15,6 +17,9 @@ from davf.v1 import table_pb2
 _BLOCK = 1 << 20  # The most numbers in a temporary array.
 _TREE_WIDTH = 8  # In more dimensions, a matrix product beats a tree of few nodes.
 _FEW_NODES = 4096
+
+_Found = tuple[list[float], list[int]]
+"""The distances and the indices of one point's nearest nodes, with the farthest last."""
 
 
 @dataclass(frozen=True)
@@ -48,46 +53,6 @@ class NearestLookup:
         """Return the nodes that each row belongs to. With history, the rows are one episode."""
         if self._history is not None:
             rows = history.positions(self._history, rows)[:, None]
-        return self._share(rows)
-
-    def follow(self, column: Floats, default: float) -> Callable[[AnyArray], float]:
-        """Return a function from each row of one episode, in turn, to its blend of `column`."""
-        quick = self.rule.power == 2 and 1 < len(self._points) <= _FEW_NODES
-        blend = (self._quick_blend if quick else self._general_blend)(column, default)
-        if self._history is None:
-            return blend
-        advance = history.follow(self._history)
-        return lambda row: blend(np.array([advance(row)]))
-
-    def _general_blend(self, column: Floats, default: float) -> Callable[[AnyArray], float]:
-        def blend(row: AnyArray) -> float:
-            shares = self._share(row[None])
-            return float(shares.weights[0] @ column[shares.nodes[0]] if shares.known else default)
-
-        return blend
-
-    def _quick_blend(self, column: Floats, default: float) -> Callable[[AnyArray], float]:
-        """A wrapper pays for this at every step, and NumPy's overhead is most of the price."""
-        origin, scales, norms, count = self._origin, self._scales, self._norms, self._count
-        doubled, reach, general = self._doubled, self.rule.reach, self._general_blend
-
-        def blend(row: AnyArray) -> float:
-            point = (row.astype(float) - origin) * scales
-            squares = norms - point.dot(doubled)
-            found = squares.argpartition(count - 1)[:count].tolist()
-            norm = float(point.dot(point))
-            *near, edge = [math.sqrt(abs(norm + squares.item(node))) for node in found]
-            if not min(near) <= reach:
-                return default
-            total = weighted = 0.0
-            for distance, node in zip(near, found, strict=False):
-                total += edge - distance
-                weighted += (edge - distance) * column.item(node)
-            return weighted / total if total > 1e-6 else general(column, default)(row)
-
-        return blend
-
-    def _share(self, rows: AnyArray) -> Shares:
         distances = np.empty((len(rows), self._count))
         nodes = np.empty(distances.shape, np.intp)
         step = max(1, _BLOCK // max(len(self._scales), min(len(self._points), _FEW_NODES)))
@@ -100,6 +65,54 @@ class NearestLookup:
         weights /= weights.sum(axis=1, keepdims=True)
         return Shares(nodes[:, :used], weights, distances[:, 0] <= self.rule.reach)
 
+    def follow(self, column: Floats, default: float) -> Callable[[AnyArray], float]:
+        """Return a function from each row of one episode, in turn, to its blend of `column`.
+
+        A wrapper pays for it at every step. Between a learner's calls NumPy's code is out of the
+        cache, so all that can be is done in plain Python.
+        """
+        advance = None if self._history is None else history.follow(self._history)
+        quick = self.rule.power == 2 and 1 < len(self._points) <= _FEW_NODES
+        search, reach = self._quick_search if quick else self._slow_search, self.rule.reach
+
+        def blend(row: AnyArray) -> float:
+            numbers = row.tolist()
+            distances, nodes = search([advance(numbers)] if advance else numbers)
+            if not min(distances) <= reach:
+                return default
+            edge, total, weighted = distances[-1], 0.0, 0.0
+            for distance, node in zip(distances, nodes, strict=True):
+                total += edge - distance
+                weighted += (edge - distance) * column.item(node)
+            return weighted / total if total > 0 else float(column[nodes[:-1] or nodes].mean())
+
+        return blend
+
+    def _slow_search(self, row: list[float]) -> _Found:
+        distances, nodes = self._search(self._place(np.array([row])))
+        return distances[0].tolist(), nodes[0].tolist()
+
+    @cached_property
+    def _quick_search(self) -> Callable[[list[float]], _Found]:
+        origin, scales, points = self._origin.tolist(), self._scales.tolist(), self._points.tolist()
+        # Times [*point, 1], this gives the squared distances, less the same amount for each.
+        squares, count = np.column_stack([-2 * self._points, self._norms]), self._count
+
+        def search(row: list[float]) -> _Found:
+            point = list(map(mul, map(sub, row, origin), scales))
+            nodes = squares.dot([*point, 1.0]).argpartition(count - 1)[:count].tolist()
+            return [math.dist(point, points[node]) for node in nodes], nodes
+
+        def search_line(row: list[float]) -> _Found:
+            point = (row[0] - origin[0]) * scales[0]
+            middle = bisect(line, (point,))
+            beside = line[max(0, middle - count) : middle + count]
+            found = sorted([(abs(place - point), node) for place, node in beside])[:count]
+            return [distance for distance, _ in found], [node for _, node in found]
+
+        line = sorted((point[0], node) for node, point in enumerate(points))
+        return search_line if len(scales) == 1 else search
+
     def _place(self, rows: AnyArray) -> Floats:
         points: Floats = np.clip((rows - self._origin) * self._scales, -1e100, 1e100)
         return points
@@ -110,7 +123,7 @@ class NearestLookup:
             return self._search_fractional(points, 4 * self._count)
         nodes, width = self._points.shape
         if self.rule.power == 2 and width > _TREE_WIDTH and nodes <= _FEW_NODES:
-            squares = self._norms - points @ self._doubled
+            squares = self._norms - points @ (2 * self._points.T)
             found = np.argpartition(squares, self._count - 1, axis=1)[:, : self._count]
             return self._rank(points, found)
         return self._query(points, self._count, self.rule.power)
@@ -140,10 +153,6 @@ class NearestLookup:
     @cached_property
     def _tree(self) -> KDTree:
         return KDTree(self._points)
-
-    @cached_property
-    def _doubled(self) -> Floats:
-        return np.ascontiguousarray(2 * self._points.T)
 
     @cached_property
     def _norms(self) -> Floats:
