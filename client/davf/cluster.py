@@ -2,6 +2,7 @@
 
 import socket
 from collections.abc import Callable
+from logging import ERROR
 from typing import Any, TypeVar
 
 from davf.errors import Unavailable, WorkerLost
@@ -27,7 +28,7 @@ def join(address: str) -> Any:
         if address != "auto":  # Ray itself would go on trying for minutes.
             host, _, port = address.rpartition(":")
             socket.create_connection((host.strip("[]"), int(port)), _CONNECT_SECONDS).close()
-        ray.init(address, log_to_driver=False, logging_level="error", ignore_reinit_error=True)
+        ray.init(address, log_to_driver=False, logging_level=ERROR, ignore_reinit_error=True)
     except (OSError, ValueError, OverflowError, RuntimeError) as error:
         raise Unavailable(
             f"cannot join a Ray cluster at {address} ({error}); give the head's HOST:PORT or "

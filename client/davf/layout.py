@@ -109,9 +109,10 @@ class Layout:
     def wire_dtype(self) -> np.dtype[Any]:
         """The narrowest type that holds every member."""
         low, high = self.low.min().item(), self.high.max().item()
-        for narrow in map(np.iinfo, (np.uint8, np.int8, np.int16, np.int32) if self.whole else ()):
+        for name in ("uint8", "int8", "int16", "int32") if self.whole else ():
+            narrow = np.iinfo(name)
             if narrow.min <= low and high <= narrow.max and narrow.bits < 8 * self.dtype.itemsize:
-                return np.dtype(narrow.dtype)
+                return np.dtype(name)
         return self.dtype
 
     @property

@@ -24,11 +24,11 @@ class SparseMountainCar(MountainCarEnv):
         position = min(max(position + velocity, self.min_position), self.max_position)
         if position == self.min_position and velocity < 0:
             velocity = 0.0
-        self.state = np.array((position, velocity))
+        self.state = position, velocity
         if self.render_mode == "human":
             self.render()  # type: ignore[no-untyped-call]
         arrived = position >= self.goal_position and velocity >= self.goal_velocity
-        return self.state.astype(np.float32), float(arrived), arrived, False, {}
+        return np.array(self.state, np.float32), float(arrived), arrived, False, {}
 
 
 class SparseAcrobot(AcrobotEnv):

@@ -38,8 +38,9 @@ class Steps:
     @cached_property
     def tails(self) -> Ints:
         """[T] The row of `observations` that each step leaves. It enters the next row."""
-        pieces: Ints = np.repeat(np.arange(len(self.lengths)), self.lengths)
-        return pieces + np.arange(len(pieces))
+        pieces = np.repeat(np.arange(len(self.lengths)), self.lengths)
+        rows: Ints = pieces + np.arange(len(pieces))
+        return rows
 
     @cached_property
     def start_rows(self) -> Ints:
@@ -62,7 +63,8 @@ class Steps:
         filled = self.lengths > 0
         before = (self.previous_rewards > 0) & (self.first_steps > 0)
         follows[self.offsets[filled]] = before[filled]
-        return positive & ~follows
+        goals: Bools = positive & ~follows
+        return goals
 
     def select(self, chosen: Bools) -> "Steps":
         """Return the pieces that a mask chooses."""
