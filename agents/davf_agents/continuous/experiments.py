@@ -62,6 +62,8 @@ TUNE_ACTOR_CRITIC = Experiment(
         (CAR, arm)
         for arm in (
             *_grid("plain", step_size=(1e-4, *_STEP_SIZES)),
+            *_grid("plain", step_size=(1e-3,), entropy=(1e-3,)),
+            *_grid("algorithm1", entropy=(0, 1e-3)),
             *_grid("optimistic", step_size=_STEP_SIZES, strength=(1, 3)),
             *_grid("sticky", step_size=_STEP_SIZES, strength=(0.5, 0.75, 0.9)),
             *_grid("count", step_size=_STEP_SIZES, strength=(0.01, 0.1)),
