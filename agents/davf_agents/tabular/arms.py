@@ -3,7 +3,6 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import product
 from typing import Any
 
 from gymnasium.wrappers import TimeLimit
@@ -17,7 +16,7 @@ from davf_agents.tabular.learner import Learner
 from davf_agents.tabular.players import Episodes, GridPlayer
 from davf_agents.tabular.q_learning import QLearning
 from davf_agents.tabular.sweeping import Sweeping
-from davf_agents.tabular.tasks import GAMMA, SLIPPERY, STEADY
+from davf_agents.tabular.tasks import GAMMA, STEADY, TASKS
 
 
 @dataclass(frozen=True)
@@ -50,7 +49,7 @@ def _guided(grid: Grid, runs: Runs, seed: int, limit: int) -> Episodes:
     return Guided(TimeLimit(grid, limit), seed, {}).episodes(runs.create(grid, gamma=GAMMA))
 
 
-_ACTOR = {"actor_step": (30, 300, 10_000, 3), "clip": (5, 3, 2, 50)}
+_ACTOR = {"actor_step": (30, 300, 10_000, 3), "clip": (3, 5, 2, 50)}
 
 BASELINES = {
     "actor-critic": Arm(
@@ -60,8 +59,8 @@ BASELINES = {
         partial(_alone, ActorCritic.new),
         _ACTOR
         | {
-            "critic_step": (0.9, 0.3, 0.05),
-            "trace": (0.99, 0.97, 1, 0.9),
+            "critic_step": (0.9, 0.3),
+            "trace": (0.97, 0.99, 1, 0.9),
         },
     ),
     "optimistic-critic": Arm(
@@ -78,7 +77,7 @@ BASELINES = {
     ),
     "prioritised-sweeping": Arm(
         partial(_alone, Sweeping.new),
-        {"optimism": (0.5, 1, 0.25), "tries": (1, 2, 4, 8), "backups": (100, 1000, 10)},
+        {"optimism": (0.5, 1, 0.25), "tries": (1, 2, 4, 8), "backups": (10, 100)},
     ),
 }
 
@@ -101,5 +100,12 @@ ALGORITHM_1 = {
 
 ARMS = BASELINES | ALGORITHM_1 | {"guided": Arm(_guided)}
 
-_WITH_SLIP = ("optimistic-q", "prioritised-sweeping", "gcn", "guided")
-CELLS = [(task, arm) for task in STEADY for arm in ARMS] + list(product(SLIPPERY, _WITH_SLIP))
+CELLS = [
+    (task, arm)
+    for task in TASKS
+    for arm in ARMS
+    if task in STEADY
+    or arm in ("gcn", "guided")
+    or (task == "maze25-slip" and arm in ("optimistic-q", "prioritised-sweeping"))
+]
+"""Every arm plays every steady grid. Tuning with slip is slow, so few baselines play there."""

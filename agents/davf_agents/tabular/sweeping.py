@@ -8,7 +8,7 @@ from davf.arrays import Floats, Ints
 from davf_agents.tabular.learner import best_action, compiled
 
 _NEIGHBOURS = 5  # In a grid, a state is joined to at most itself and four others.
-_NEGLIGIBLE = 1e-6  # As a share of a state's value.
+_NEGLIGIBLE = 1e-4  # As a share of a state's value.
 
 
 class Sweeping(NamedTuple):

@@ -29,7 +29,6 @@ STEADY = {
     "maze25": Task(True, 25, 5_000_000),
     "maze41": Task(True, 41, 25_000_000),
 }
-SLIPPERY = {
+TASKS = STEADY | {
     f"{name}-slip": replace(STEADY[name], slip=0.2) for name in ("fourrooms29", "maze25", "maze41")
 }
-TASKS = STEADY | SLIPPERY

@@ -7,7 +7,7 @@ from contextlib import closing
 from functools import cache
 from itertools import product
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from davf_agents.experiment.plan import Experiment, Outcome, Results, Trial
 from davf_agents.runs import Runs
@@ -17,11 +17,6 @@ from davf_agents.tabular.tasks import TASKS
 
 _ROUNDS = (range(6), range(6, 18), range(18, 48))
 _PATIENCE = 5  # A seed is stopped at this many times the best mean so far, and counted as that.
-
-
-class _Entrant(NamedTuple):
-    settings: dict[str, Any]
-    steps: list[float]
 
 
 def tuned(task: str, arm: str) -> dict[str, Any]:
@@ -45,8 +40,8 @@ def _winners() -> dict[str, dict[str, Any]]:
 def search(trial: Trial, runs: Runs) -> Outcome:
     """Race every combination of an arm's choices, on seeds from the trial's own upwards.
 
-    Each round keeps the best quarter, by the geometric mean of the steps to converge. A median
-    would favour settings that are quick on half the seeds and never converge on the others.
+    Each round has new seeds and keeps the best quarter, by the geometric mean of the steps. A
+    median would favour settings that are quick on half the seeds and fail on the others.
     """
     task, arm = TASKS[trial.task], ARMS[trial.arm]
     grid = cache(task.grid)
@@ -60,20 +55,20 @@ def search(trial: Trial, runs: Runs) -> Outcome:
             runs.created.pop().delete()
         return math.inf if needed is None else needed
 
-    def cost(entrant: _Entrant) -> float:
-        return statistics.geometric_mean(1 + min(each, patience) for each in entrant.steps)
+    def cost(scores: list[float]) -> float:
+        return statistics.geometric_mean(1 + min(score, patience) for score in scores)
 
-    field = [
-        _Entrant(dict(zip(arm.choices, values, strict=True)), [])
-        for values in product(*arm.choices.values())
-    ]
+    field = [dict(zip(arm.choices, v, strict=True)) for v in product(*arm.choices.values())]
     for seeds in _ROUNDS:
-        for entrant in field:
-            entrant.steps.extend(steps(entrant.settings, trial.seed + seed) for seed in seeds)
-            patience = min(patience, int(_PATIENCE * cost(entrant)))
-        field = sorted(field, key=cost)[: math.ceil(len(field) / 4)]
-    median = statistics.median(field[0].steps)
-    return Outcome(median if median < math.inf else None, {"settings": field[0].settings})
+        race = []
+        for settings in field:
+            race.append((settings, scores := [steps(settings, trial.seed + n) for n in seeds]))
+            patience = min(patience, int(_PATIENCE * cost(scores)))
+        race.sort(key=lambda entrant: cost(entrant[1]))
+        field = [settings for settings, _ in race[: math.ceil(len(race) / 4)]]
+        patience = min(task.budget, 4 * patience)  # The best of many on a few seeds was lucky.
+    median = statistics.median(race[0][1])
+    return Outcome(median if median < math.inf else None, {"settings": field[0]})
 
 
 def _write_settings(results: Results, folder: Path) -> None:
