@@ -1,4 +1,5 @@
 import os
+import signal
 import uuid
 
 import pytest
@@ -9,6 +10,9 @@ from tests.support import Server
 # A developer's own server is never what a test should reach.
 for variable in [name for name in os.environ if name.startswith("DAVF_")]:
     del os.environ[variable]
+
+# A shell's background job ignores Ctrl-C, and the programs that tests interrupt would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")

@@ -30,7 +30,9 @@ def cluster():
         cluster.add_node(resources={"head": 1}, _system_config=notice_deaths_soon)
     cluster.add_node()
     ray.init(cluster.address)
-    return cluster
+    yield cluster
+    ray.shutdown()
+    cluster.shutdown()
 
 
 @pytest.fixture(scope="module")
