@@ -10,6 +10,8 @@ from davf_server.diffusion.model import Model
 from davf_server.diffusion.problem import Problem
 from davf_server.diffusion.rewards import finished
 
+_RETRIES = 0.4  # With less, some seeds of slippery FrozenLake 8×8 never find its safe route.
+
 
 def resolve(problem: Problem, signal: str) -> Literal["reward", "novelty"]:
     """Return what a request's signal comes to on this graph."""
@@ -63,7 +65,7 @@ def optimistic(problem: Problem, model: Model, returns: Model, top: float) -> tu
     untried = model.counts == 0
     largest = float(returns.rewards.max(where=~untried, initial=0.0))
     hope = largest / (1 - problem.gamma) if largest > 0 else 1.0
-    doubt = _doubt(problem, model)
+    doubt = np.maximum(_doubt(problem, model), _doubt_of_risks(problem, model))
     paid = np.where(returns.rewards > -np.inf, returns.rewards, 0.0)
     rewards = paid + doubt * (np.where(untried, hope, top if largest > 0 else hope) - paid)
     hopeful = replace(returns, rewards=rewards, discounts=returns.discounts * (1 - doubt))
@@ -74,6 +76,20 @@ def optimistic(problem: Problem, model: Model, returns: Model, top: float) -> tu
 def _doubt(problem: Problem, model: Model) -> Floats:
     """Return [N, C], the chance that every try of an action so far has gone an unusual way."""
     doubt: Floats = _noise(problem, model) ** model.counts
+    return doubt
+
+
+def _doubt_of_risks(problem: Problem, model: Model) -> Floats | float:
+    """Return a doubt that fades slowly, if luck can end the task unpaid, and otherwise 0.
+
+    There, a few unlucky tries make the safest action look ruinous, and it would never be tried
+    again. As in UCB, the doubt about a neglected action grows with the log of all the tries.
+    """
+    risky = (model.endings > 0) & (model.endings < 1) & (model.rewards <= 0)
+    if not (problem.exact and risky.any()):
+        return 0.0
+    tries = _RETRIES * np.log1p(model.counts.mean(where=model.counts > 0))
+    doubt: Floats = tries / np.maximum(model.counts, tries)
     return doubt
 
 

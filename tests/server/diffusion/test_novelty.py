@@ -73,3 +73,11 @@ def test_one_failed_try_is_not_final_when_moves_are_noisy():
 def test_auto_is_novelty_until_the_rewards_give_something_to_aim_for(rewards, ends, signal):
     edges = [(node, 0, node + 1, ends and node == 3, 1, r) for node, r in enumerate(rewards)]
     assert novelty.resolve(problem_of(of_edges(edges)), "auto") == signal
+
+
+@pytest.mark.parametrize(("tries", "best"), [(20, 1), (2000, 0)])
+def test_auto_retries_an_action_that_may_only_have_been_unlucky(tries, best):
+    safe = [(0, 0, 1, 0, 5200, 0), (0, 0, 3, 1, 4800, 0), (1, 0, 2, 1, 5200, 1)]
+    unlucky = [(0, 1, 1, 0, tries // 2, 0), (0, 1, 3, 1, tries // 2, 0), (1, 1, 2, 1, 5200, 1)]
+    solution = diffuse(of_edges(safe + unlucky), "bellman", signal="auto")
+    assert solution.action_values[0].argmax() == best
