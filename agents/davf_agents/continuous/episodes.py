@@ -13,7 +13,6 @@ from davf_agents.training import Finished
 
 Env: TypeAlias = gym.Env[Any, Any]
 Step: TypeAlias = tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]
-Wrap: TypeAlias = Callable[[Env], Env]
 Learner: TypeAlias = Callable[[Sequence[Env], int], None]
 """Given copies of a task and a seed, it learns until one of them raises `Finished`."""
 
@@ -43,7 +42,6 @@ class Episodes:
 def train(
     learner: Learner,
     env_id: str,
-    wrap: Wrap | None,
     seed: int,
     *,
     steps: float = math.inf,
@@ -51,7 +49,7 @@ def train(
     envs: int = 1,
     until_solved: bool = False,
 ) -> Episodes:
-    """Train on `envs` copies of a task, each inside `wrap`, until a limit is reached."""
+    """Train on `envs` copies of a task until a limit is reached."""
     record = Episodes()
 
     def finished() -> bool:
@@ -59,8 +57,7 @@ def train(
         return solved or record.steps >= steps or len(record.returns) >= episodes
 
     def copy() -> Env:
-        env = _Tally(make(env_id, disable_env_checker=True), record, finished)
-        return wrap(env) if wrap else env
+        return _Tally(make(env_id, disable_env_checker=True), record, finished)
 
     with ExitStack() as stack, suppress(Finished):
         learner([stack.enter_context(copy()) for _ in range(envs)], seed)

@@ -22,7 +22,7 @@ def _train(learner: str, trial: Trial, runs: Runs, **limits: Any) -> Episodes:
     settings = {name: float(value) for name, value in (pair.split("=") for pair in pairs)}
     env_id = f"davf/{trial.task}-v0" if trial.task.startswith("Sparse") else trial.task
     helped = partial(learn, learner, arm, runs, settings=settings)
-    return train(helped, env_id, None, trial.seed, **limits)
+    return train(helped, env_id, trial.seed, **limits)
 
 
 def _curve(episodes: Episodes) -> dict[str, Any]:

@@ -26,9 +26,9 @@ def draw_values(results: Results, folder: Path) -> None:
     figure = Figure((11, 3.3), layout="constrained")
     panels = figure.subplots(1, 3, sharex=True, sharey=True)
     titles = {
-        "authors": "The authors' GCN, after the first goal",
-        "default": "The default method, on the same graph",
-        "critic": "The critic, after 1,000 episodes",
+        "authors": "Authors' GCN, at the first goal",
+        "default": "Default method, same graph",
+        "critic": "Critic, after 1,000 episodes",
     }
     for axes, (name, title) in zip(panels, titles.items(), strict=True):
         figure.colorbar(axes.scatter(*np.transpose(details["states"]), c=details[name], s=9))

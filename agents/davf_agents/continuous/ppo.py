@@ -12,6 +12,7 @@ from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 
 from davf import InvalidInput
 from davf_agents.continuous.episodes import Env
+from davf_agents.training import Finished
 
 STEPS_PER_UPDATE = 2048
 _FLAT = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
@@ -47,4 +48,9 @@ def ppo(
         device="cpu",
     )
     model.policy.value_net.bias.data += optimism
-    model.learn(sys.maxsize, callback)
+    try:
+        model.learn(sys.maxsize, callback)
+    except Finished:
+        if callback:  # `learn` tells it only of an end that is no exception.
+            callback.on_training_end()
+        raise

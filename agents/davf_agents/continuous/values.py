@@ -33,7 +33,7 @@ def play(trial: Trial, runs: Runs) -> Outcome:
         with RecordTransitions(envs[0], run) as env:
             actor_critic([env], seed, at_first_goal=diffuse)
 
-    if not train(learn, f"davf/{trial.task}-v0", None, trial.seed, episodes=1000).solved_at:
+    if not train(learn, f"davf/{trial.task}-v0", trial.seed, episodes=1000).solved_at:
         return Outcome(None)
     states = found["authors"].nodes
     values = {name: found[name].values(states) for name in ("authors", "default")}

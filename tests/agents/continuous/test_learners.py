@@ -73,7 +73,7 @@ def test_solved_is_the_end_of_the_first_window_with_18_successes():
 
 def test_shaping_solves_mountain_car_and_repeats_exactly(runs):
     def play(episodes):
-        return train(partial(learn, ACTOR_CRITIC, "davf", runs), CAR, None, 102, episodes=episodes)
+        return train(partial(learn, ACTOR_CRITIC, "davf", runs), CAR, 102, episodes=episodes)
 
     shaped = play(60)
     assert shaped.solved_at
@@ -98,9 +98,10 @@ def test_algorithm1_writes_the_table_into_the_critic(runs):
 
 @pytest.mark.parametrize("arm", ARMS)
 def test_ppo_takes_exactly_its_steps_with_every_arm(runs, arm):
-    episodes = train(partial(learn, PPO, arm, runs), CAR, None, 0, steps=801, envs=2)
+    episodes = train(partial(learn, PPO, arm, runs), CAR, 0, steps=801, envs=2)
     assert (episodes.steps, episodes.lengths) == (801, [400, 400])
-    assert len(runs.created) == (arm.startswith(("davf", "algorithm1")))
+    recorded = [len(run.episodes()) >= 2 for run in runs.created]
+    assert recorded == [True] * arm.startswith(("davf", "algorithm1"))
 
 
 @pytest.mark.parametrize(
