@@ -11,7 +11,6 @@ import numpy as np
 from google.protobuf.message import DecodeError
 from gymnasium import spaces
 
-from davf import limits
 from davf.arrays import AnyArray, Bools, Floats, pack, unpack
 from davf.errors import DamagedData, DavfError, InvalidInput, NotReady
 from davf.exact import ExactLookup
@@ -26,6 +25,7 @@ SOURCE, SINK = 1, 2
 """The bits of `Table.node_labels`."""
 
 _FILE_MAGIC = b"davf table 1\n"
+_PART_BYTES = 256 << 10  # Other calls wait while the server sends a part.
 _INTEGERS = (int, np.int64)
 _DICT_NODES = 1 << 18  # Above this, a dict of every node costs more than it saves.
 
@@ -159,7 +159,7 @@ class Table:
         }
         if self.node_action_values is not None:
             columns["action_values"] = self.node_action_values
-        step = max(1, limits.PART_BYTES // sum(column[:1].nbytes for column in columns.values()))
+        step = max(1, _PART_BYTES // sum(column[:1].nbytes for column in columns.values()))
         for start in range(0, len(self), step):
             rows = {name: pack(column[start : start + step]) for name, column in columns.items()}
             yield pb.Table(rows=[pb.TableRows(**rows)])

@@ -69,7 +69,7 @@ def diffuse(task: Task, report: Report) -> Outcome:
         default_potential=solution.default_potential,
         nearest=staged.nearest,
     )
-    parts = [part.SerializeToString() for part in table.parts()]
+    parts = [np.frombuffer(part.SerializeToString(), np.uint8) for part in table.parts()]
     return Outcome(parts, solution.losses, replace(staged.memos, solver=solution.memo))
 
 

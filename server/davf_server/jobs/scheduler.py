@@ -140,13 +140,12 @@ class Scheduler:
             ending.CopyFrom(job.message)
             ending.state, ending.progress = pb.DIFFUSION_STATE_DONE, 1.0
             ending.losses.extend(outcome.losses)
-            store = partial(
-                job.run.record_table, diffusion=ending, parts=outcome.parts, goals=goals
-            )
+            parts = [part.data for part in outcome.parts]
+            store = partial(job.run.record_table, diffusion=ending, parts=parts, goals=goals)
             await self._keeper.submit(store, job.run)
             ending.table_kept = True
-            if sum(map(len, outcome.parts)) <= limits.PART_BYTES:
-                job.small_table = b"".join(outcome.parts)
+            if sum(map(len, parts)) <= limits.PART_BYTES:
+                job.small_table = b"".join(parts)
             log.debug("diffusion done", run=job.run.name, id=ending.id, seconds=ending.duration)
         except (Exception, asyncio.CancelledError) as error:
             ending = await self._fail(job, error)

@@ -48,6 +48,7 @@ class Task:
 class Outcome:
     """A table, encoded as the parts that are stored and sent."""
 
-    parts: list[bytes]
+    parts: list[AnyArray]
+    """Arrays of bytes. Unpickling `bytes` would copy them all while calls wait for the GIL."""
     losses: tuple[float, ...]
     memos: Memos

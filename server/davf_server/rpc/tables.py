@@ -17,7 +17,7 @@ from davf_server.store.store import Store
 MAX_EVALUATED_NUMBERS = 500_000
 """So that an answer fits gRPC's default limit."""
 _DECODED_TABLES = 8
-_PARTS_AT_ONCE = 4
+_PARTS_AT_ONCE = 16
 
 
 class TableCalls:

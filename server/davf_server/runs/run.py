@@ -152,15 +152,15 @@ class Run:
         self,
         store: Store,
         diffusion: table_pb2.Diffusion,
-        parts: list[bytes],
+        parts: list[memoryview],
         goals: dict[int, int],
     ) -> None:
         """Store a table, and complete its header, in `parts[0]` and in `diffusion`."""
         self._check_exists()
         store.disk.check_room(self.name)
-        header = table_pb2.Table.FromString(parts[0])
+        header = table_pb2.Table.FromString(bytes(parts[0]))
         header.info.version = self._latest.version + 1 if self._latest else 1
-        parts[0], self._latest = header.SerializeToString(), header.info
+        parts[0], self._latest = memoryview(header.SerializeToString()), header.info
         diffusion.table.CopyFrom(header.info)
         self._record(store, diffusion, parts)
         new = KeptTable(
@@ -214,7 +214,9 @@ class Run:
                     f'is {limit}. Diffuse and reset its graph, or use nodes="landmarks"'
                 )
 
-    def _record(self, store: Store, diffusion: table_pb2.Diffusion, parts: list[bytes]) -> None:
+    def _record(
+        self, store: Store, diffusion: table_pb2.Diffusion, parts: list[memoryview]
+    ) -> None:
         self._diffusions += 1
         store.insert_diffusion(self.key, self._diffusions, diffusion, parts)
         store.delete_diffusions(self.key, self._diffusions - retention.KEPT_DIFFUSIONS)

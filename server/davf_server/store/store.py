@@ -93,7 +93,7 @@ class Store:
     # Diffusions and their tables
 
     def insert_diffusion(
-        self, run: int, number: int, message: table_pb2.Diffusion, parts: Sequence[bytes]
+        self, run: int, number: int, message: table_pb2.Diffusion, parts: Sequence[memoryview]
     ) -> None:
         version, size = message.table.version or None, sum(map(len, parts))
         self.db.execute(
