@@ -45,8 +45,8 @@ class Steps:
     @cached_property
     def start_rows(self) -> Ints:
         """The rows of `observations` at which episodes begin."""
-        rows: Ints = self.offsets + np.arange(len(self.lengths))
-        return rows[self.first_steps == 0]
+        rows: Ints = (self.offsets + np.arange(len(self.lengths)))[self.first_steps == 0]
+        return rows
 
     @cached_property
     def terminal(self) -> Bools:
