@@ -105,6 +105,7 @@ def test_a_table_damaged_while_serving_is_never_sent(server, client, name):
     with pytest.raises(davf.DamagedData, match=r"table 1 .* checksum"):
         client.get_run(name).table()
     assert run.diffuse(seed=1).values(9) == 1
+    assert len(run.diffusions()) == 2  # The failed read left no old view of the store behind.
     run.delete()
 
 

@@ -16,7 +16,11 @@ _EPISODE_FIELDS = "number epoch steps total_reward ending transitions writer nod
 
 
 class Store:
-    """The queries, over one connection. `run` is always a run's key."""
+    """The queries, over one connection. `run` is always a run's key.
+
+    Those that serve calls fetch every row before decoding any: a cursor that an error leaves open
+    would hold its connection at an old state of the store.
+    """
 
     def __init__(self, db: sqlite3.Connection) -> None:
         self.db = db
@@ -87,7 +91,7 @@ class Store:
             f"SELECT {', '.join(fields)} FROM episodes WHERE run = ? AND number > ? "
             "AND ((number - 1) % ? = 0 OR number = ?) ORDER BY number LIMIT ?",
             (run, after, stride, last, limit),
-        )
+        ).fetchall()
         return [run_pb2.Episode(**dict(zip(fields, row, strict=True))) for row in rows]
 
     # Diffusions and their tables
@@ -122,7 +126,7 @@ class Store:
             "SELECT number, version, message FROM diffusions WHERE run = ? AND number < ? "
             "AND (version IS NOT NULL OR NOT ?) ORDER BY number DESC LIMIT ?",
             (run, before, kept_only, limit),
-        )
+        ).fetchall()
         return [(number, _diffusion(version, message)) for number, version, message in rows]
 
     def diffusion(self, run: int, id: str) -> table_pb2.Diffusion | None:
@@ -155,7 +159,7 @@ class Store:
             "SELECT checksum, data FROM table_parts WHERE run = ? AND version = ? AND part >= ? "
             "ORDER BY part LIMIT ?",
             (run, version, first, limit),
-        )
+        ).fetchall()
         return [_verified(data, checksum, f"table {version}") for checksum, data in rows]
 
 
