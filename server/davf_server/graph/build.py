@@ -2,7 +2,6 @@
 
 from davf_server.diffusion.problem import Memo
 from davf_server.graph.built import Built
-from davf_server.graph.episodes import stitch
 from davf_server.graph.landmarks import build_landmarks
 from davf_server.graph.radius import build_radius
 from davf_server.graph.steps import Steps
@@ -11,9 +10,8 @@ from davf_server.options import Options
 __all__ = ["Built", "build"]
 
 
-def build(steps: Steps, kind: str, options: Options, memo: Memo) -> Built:
-    """Build the `landmarks` or the `radius` graph of at least one step."""
-    episodes = stitch(steps)
+def build(episodes: Steps, kind: str, options: Options, memo: Memo) -> Built:
+    """Build the `landmarks` or the `radius` graph of at least one step, which `stitch` gave."""
     if kind == "radius":
         return build_radius(episodes, options)
     return build_landmarks(episodes, options, memo)

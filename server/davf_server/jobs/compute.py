@@ -15,6 +15,7 @@ from davf_server.diffusion.problem import Problem, Report
 from davf_server.graph.build import build
 from davf_server.graph.episodes import stitch
 from davf_server.graph.routes import is_routed
+from davf_server.graph.steps import Steps
 from davf_server.jobs.naming import apply_names
 from davf_server.jobs.task import Memos, Outcome, Task
 
@@ -22,6 +23,8 @@ from davf_server.jobs.task import Memos, Outcome, Task
 @dataclass(frozen=True, eq=False)
 class _Staged:
     problem: Problem
+    episodes: Steps | None
+    """What the graph was built from, unless it is exact."""
     nearest: table_pb2.Nearest | None
     memos: Memos
 
@@ -31,8 +34,7 @@ def diffuse(task: Task, report: Report) -> Outcome:
     staged = _stage(task)
     problem = apply_names(staged.problem, task.names, task.spec.observations, staged.nearest)
     if task.options.shaping:
-        steps = None if isinstance(task.content, Graph) else stitch(task.content)
-        solution = shaping.solve(problem, steps, task.options, report)
+        solution = shaping.solve(problem, staged.episodes, task.options, report)
         if staged.nearest is not None and solution.signal == "reward":
             staged.nearest.reach = np.inf  # A cliff at the edge of the data would punish progress.
     else:
@@ -79,12 +81,13 @@ def build_graph(task: Task, _: Report) -> Graph:
 
 
 def _stage(task: Task) -> _Staged:
-    spec, memos, nearest = task.spec, task.memos, None
+    spec, memos, episodes, nearest = task.spec, task.memos, None, None
     if isinstance(task.content, Graph):
         graph = task.content
         sources, sinks = graph.starts > 0, graph.goals > 0
     else:
-        built = build(task.content, spec.nodes, task.options, memos.graph)
+        episodes = stitch(task.content)
+        built = build(episodes, spec.nodes, task.options, memos.graph)
         graph, sources, sinks, nearest = built.graph, built.sources, built.sinks, built.nearest
         memos = replace(memos, graph=built.memo)
     problem = Problem(
@@ -96,4 +99,4 @@ def _stage(task: Task) -> _Staged:
         exact=nearest is None,
         memo=memos.solver,
     )
-    return _Staged(problem, nearest, memos)
+    return _Staged(problem, episodes, nearest, memos)

@@ -6,6 +6,7 @@ from scipy.stats import spearmanr
 import davf
 from davf.nearest import NearestLookup
 from davf_server.graph.build import build
+from davf_server.graph.episodes import stitch
 from davf_server.graph.steps import Steps
 from davf_server.options import Options
 from tests.server.graph.episodes import episode
@@ -20,7 +21,7 @@ def walks(count=40, length=150, seed=0):
 
 
 def landmarks(episodes, memo=None, **options):
-    return build(Steps.concatenate(episodes), "landmarks", Options(**options), memo or {})
+    return build(stitch(Steps.concatenate(episodes)), "landmarks", Options(**options), memo or {})
 
 
 def test_edges_carry_each_step_from_the_shares_of_one_end_to_those_of_the_other():

@@ -7,6 +7,7 @@ from scipy.stats import spearmanr
 import davf
 from davf_server.graph import radius
 from davf_server.graph.build import build
+from davf_server.graph.episodes import stitch
 from davf_server.graph.steps import Steps
 from davf_server.options import Options
 
@@ -32,7 +33,7 @@ def built(episodes, rewards=None, **options):
         previous_rewards=np.zeros(count),
         terminated=rewards[:, -1] > 0,
     )
-    return build(steps, "radius", Options(**options), {})
+    return build(stitch(steps), "radius", Options(**options), {})
 
 
 def walks(count, states, width, seed=0):
