@@ -38,7 +38,7 @@ class Outbox:
         """
         self.refusal: DavfError | None = None
         """Why the server turned down the batch at the head of the queue."""
-        self.awake = False
+        self._awake = False
         """Whether the thread is running, and will collect again."""
         self._connection = connection
         self._run = run
@@ -71,8 +71,8 @@ class Outbox:
         """Have the thread deliver soon, or with `urgent` at once."""
         with self._waking:
             self._wanted = True
-            if not self.awake and not self._abandoned:
-                self.awake = True
+            if not self._awake and not self._abandoned:
+                self._awake = True
                 threading.Thread(target=self._work, name="davf-writer", daemon=False).start()
         if urgent:
             self._urgent.set()
@@ -117,7 +117,7 @@ class Outbox:
                 time.sleep(_RETRY_SECONDS)
             with self._waking:
                 if not self._wanted and not self._queue:
-                    self.awake = False
+                    self._awake = False
                     return
 
     def _send(self, timeout: float) -> None:

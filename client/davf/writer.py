@@ -60,8 +60,8 @@ class Writer:
         self._linger = linger
         self._encode_observation = run.observations.encode
         self._encode_action = run.actions.encode
-        self._step_bytes = run.observations.low.nbytes + run.actions.low.nbytes + 8
-        self._batch_steps = max(1, limits.PART_BYTES // self._step_bytes)
+        step_bytes = run.observations.low.nbytes + run.actions.low.nbytes + 8
+        self._batch_steps = max(1, limits.PART_BYTES // step_bytes)
         self._closed = False
         self._begin(id)
         run.client.writers.add(self)
