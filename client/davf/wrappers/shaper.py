@@ -47,10 +47,11 @@ class Shaper(Recorder):
         super().__init__(source)
         self.shaping = shaping
         self.raw_return = 0.0
+        """Of the last episode that ended, which a vector may have reset already."""
         self._tables: Tables | None = None
         self._pid = os.getpid()
         self._potential: Callable[[Any], float] | None = None
-        self._before = self._gamma = 0.0
+        self._before = self._gamma = self._earned = 0.0
         self._recording = False
         self._steps = 0
 
@@ -70,9 +71,10 @@ class Shaper(Recorder):
             shaping.table = self._stored_table()
         table, self._potential = shaping.table, None
         if table is not None and (table.default_potential or table.node_potentials.any()):
-            self._potential, self._gamma = table.follow(), table.info.gamma
+            # Only the learner's own discount keeps its best policy, whatever made the table.
+            self._potential, self._gamma = table.follow(), self.source.gamma or table.info.gamma
             self._before = self._potential(seen)
-        self.in_episode, self.raw_return = True, 0.0
+        self.in_episode, self._earned = True, 0.0
 
     def step(
         self, action: Any, reward: Any, observation: Any, terminated: bool, truncated: bool
@@ -87,14 +89,14 @@ class Shaper(Recorder):
             except DavfError:
                 self._recording = False
         shaped = float(reward)
-        self.raw_return += shaped
+        self._earned += shaped
         self._steps += 1
         if self._potential is not None:
             after = 0.0 if terminated else self._potential(seen)
             shaped += self.shaping.scale * (self._gamma * after - self._before)
             self._before = after
         if terminated or truncated:
-            self.in_episode = False
+            self.in_episode, self.raw_return = False, self._earned
             self._count(promising=self.raw_return > 0 or (terminated and self.raw_return < 0))
         return shaped
 

@@ -90,7 +90,7 @@ class ShapeReward(Shaped, _Wrapper):
         run: The run to feed. Default: a new one at `$DAVF_ADDRESS`, else on a private server.
             The copies inside a vector environment share it.
         observe: From an observation to what the graph sees: numbers, or tuples or dicts of them.
-        gamma: The learner's discount. Default: the run's, or 0.99.
+        gamma: The learner's discount. Default: the run's, else a frozen table's, else 0.99.
         blocking: Wait for each new table as an episode ends, so that seeded runs repeat.
         frozen: Record nothing, and keep to `table` or else to the run's latest shaping table.
         table: A table to start with.

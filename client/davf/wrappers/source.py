@@ -40,7 +40,7 @@ class Source:
         self.observe = observe
         self.temporary = False
         """Whether the run is on a private server, so that nothing is lost by not flushing."""
-        self._gamma = gamma or 0.99
+        self._gamma = gamma
         self._spaces = observation_space, action_space
         self._task = task
         view = getattr(observe, "__qualname__", type(observe))
@@ -49,6 +49,11 @@ class Source:
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_siblings": None, "_closing": None}
+
+    @property
+    def gamma(self) -> float | None:
+        """The learner's discount, if a run or the user has said what it is."""
+        return self.run.gamma if self.run else self._gamma
 
     def open(self, seen: Any) -> Run:
         """Return the run. `seen` is a first observation as the graph sees it."""
@@ -76,7 +81,7 @@ class Source:
         observations = _unbounded(observations) if self.observe is None else _space_of(seen)
         name = f"{self._task.partition(' ')[0]}-{uuid.uuid4().hex[:8]}"
         return self._connect(None).create_run(
-            name, observations, _unbounded(actions), gamma=self._gamma
+            name, observations, _unbounded(actions), gamma=self._gamma or 0.99
         )
 
     def _join(self, address: str, name: str) -> Run:

@@ -108,11 +108,15 @@ class VectorShapeReward(Shaped, _VectorWrapper):
     ) -> None:
         self._shaping = Shaping(blocking, frozen, scale, options, table)
         source = self._wrap(env, run, observe, gamma)
-        self._recorders = [Shaper(source, self._shaping) for _ in range(self.num_envs)]
+        self._shapers = [Shaper(source, self._shaping) for _ in range(self.num_envs)]
+        self._recorders = self._shapers
 
     def step(self, actions: Any) -> Step:
-        """Step, record and shape. `info["raw_reward"]` has the environments' own rewards."""
+        """Step, record and shape. `info` has `raw_reward` and, as episodes end, `raw_return`."""
         observations, rewards, terminated, truncated, info = step = self.env.step(actions)
         shaped = self._record(actions, step)
         info = {**info, "raw_reward": rewards, "_raw_reward": np.ones(self.num_envs, bool)}
+        if (ended := np.logical_or(terminated, truncated)).any():
+            returns = np.where(ended, [shaper.raw_return for shaper in self._shapers], 0.0)
+            info |= {"raw_return": returns, "_raw_return": ended}
         return observations, shaped, terminated, truncated, info

@@ -100,6 +100,20 @@ def test_a_frozen_wrapper_keeps_its_table_and_records_nothing(shape):
     assert env.run.status().transitions == status.transitions
 
 
+@pytest.mark.parametrize(
+    ("settings", "gamma"),
+    [({"frozen": True, "gamma": 0.5}, 0.5), ({"frozen": True}, 0.9), ({"blocking": True}, 0.99)],
+)
+def test_a_borrowed_table_shapes_with_the_learners_discount(shape, settings, gamma):
+    lender = shape(Corridor(), blocking=True, gamma=0.9)
+    play(lender, 8)
+    env = shape(Corridor(), table=lender.table, **settings)
+    [(observations, rewards, raws, terminated)] = play(env, 1)
+    potentials = lender.table.potential(observations)
+    potentials[-1] *= not terminated
+    assert rewards == pytest.approx(raws + gamma * potentials[1:] - potentials[:-1], abs=1e-5)
+
+
 def test_training_outlives_the_server_and_catches_up(start_server, name, caplog):
     server = start_server()
     with davf.connect(server.address) as client:

@@ -57,6 +57,22 @@ def test_a_vector_is_shaped_as_its_copies_would_be(client, name, mode):
     assert any((step[1] != step[2]).any() for step in results)
 
 
+@pytest.mark.parametrize("mode", AutoresetMode)
+def test_a_vector_reports_each_episodes_own_return(client, name, mode):
+    vector = SyncVectorEnv([lambda: Corridor(limit=12, wage=-0.25)] * 3, autoreset_mode=mode)
+    run = create_run(client, name, Corridor())
+    earned, endings = np.zeros(3), 0
+    for _, _, terminated, truncated, info in drive(ShapeReward(vector, run, blocking=True), 40):
+        earned += info["raw_reward"]
+        ended = terminated | truncated
+        assert ("raw_return" in info) == ended.any()
+        if ended.any():
+            assert (info["_raw_return"] == ended).all()
+            assert (info["raw_return"] == earned * ended).all()
+        earned[ended], endings = 0, endings + ended.sum()
+    assert endings > 6
+
+
 def test_a_natively_vectorised_environment_works(client, name):
     run = create_run(client, name, gym.make("CartPole-v1"))
     results = drive(ShapeReward(gym.make_vec("CartPole-v1", 4), run), 50)
