@@ -54,13 +54,22 @@ def _observations(given: list[str] | None, flag: str, layout: Layout) -> list[An
     places = []
     for text in given:
         if text.startswith("@"):
-            lines = enumerate(Path(text[1:]).read_text("utf-8-sig").splitlines(), 1)
+            lines = enumerate(_read(text[1:]).splitlines(), 1)
             places += [(f"{text[1:]}, line {n}", line) for n, line in lines if line.strip()]
         else:
             places.append((flag, text))
     if not places:
         raise InvalidInput(f"{flag} {given[0]} holds no observations")
     return [_observation(place, text, layout) for place, text in places]
+
+
+def _read(file: str) -> str:
+    try:
+        return Path(file).read_text("utf-8-sig")
+    except OSError as error:
+        raise InvalidInput(f"cannot read {file}: {error.strerror}") from None
+    except UnicodeError:
+        raise InvalidInput(f"{file} is not UTF-8 text; put an observation on each line") from None
 
 
 def _observation(place: str, text: str, layout: Layout) -> Any:

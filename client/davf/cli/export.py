@@ -30,7 +30,7 @@ _OF_TABLES = ("values", "table")
 def export(client: Client, arguments: Namespace) -> Result | None:
     """Write one thing to a file, whole or not at all, or to standard output."""
     what, target = arguments.what, arguments.file
-    form = what if what == "table" else _format(what, target, arguments.format)
+    form = _format(what, target, arguments.format)
     if target == "-" and what == "table":
         raise InvalidInput("a table needs a file; name one, such as values.table")
     if target == "-" and getattr(arguments, "json", False):
@@ -60,8 +60,16 @@ def export(client: Client, arguments: Namespace) -> Result | None:
 
 
 def _format(what: str, target: str, given: str | None) -> str:
+    form = given or Path(target).suffix[1:].lower()
+    if what == "table":
+        if any(form in forms for forms in _WRITERS.values()):
+            raise InvalidInput(
+                f"a table is davf's own file, such as values.table, and cannot be written as "
+                f"{form}; export values for csv or npz"
+            )
+        return what
     forms = list(_WRITERS[what])
-    if (form := given or Path(target).suffix[1:].lower() or forms[0]) not in forms:
+    if (form := form or forms[0]) not in forms:
         raise InvalidInput(
             f"{what} can be written as {' or '.join(forms)}, not as {form}; "
             "change the file's name or its --format"

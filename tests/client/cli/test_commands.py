@@ -89,7 +89,9 @@ def test_diffuse_takes_sources_and_sinks(command, walks, name):
     assert table.nodes[table.node_labels == 1].tolist() == [[2, 2]]
     assert "2 numbers" in command.fails("diffuse", name, "--sink", "1")
     assert "whole number" in command.fails("diffuse", name, "--sink", "1,0.5")
-    assert "absent.txt" in command.fails("diffuse", name, "--sink", "@absent.txt")
+    assert "cannot read absent.txt" in command.fails("diffuse", name, "--sink", "@absent.txt")
+    Path("wide.txt").write_text("2,2", "utf-16")
+    assert "wide.txt is not UTF-8" in command.fails("diffuse", name, "--sink", "@wide.txt")
 
 
 def test_import_says_what_it_did(command, name):

@@ -86,6 +86,8 @@ def test_wrong_requests(command, walks, name):
     assert "--seed does not apply" in command.fails("export", name, "values", "--seed", 1)
     assert "--version" in command.fails("export", name, "graph", "--version", 1)
     assert "name one" in command.fails("export", name, "table")
+    assert "export values" in command.fails("export", name, "table", "values.csv")
+    assert "as npz" in command.fails("export", name, "table", "values.table", "--format", "npz")
     assert list(Path().iterdir()) == []
 
 
