@@ -55,9 +55,11 @@ def import_log(
     decimal: Literal[".", ","] | None = None,
     observations: Kind = None,
     actions: Kind = None,
+    gamma: float | None = None,
+    nodes: Literal["exact", "landmarks", "radius"] | None = None,
+    window: int | None = None,
     dry_run: bool = False,
     progress: Callable[[str, float], object] = lambda stage, done: None,
-    **settings: Any,
 ) -> Report:
     """Check every row of a log, then store those that the run lacks, creating the run if need be.
 
@@ -67,11 +69,12 @@ def import_log(
         decimal: The decimal mark of a CSV file. Giving it also allows marks between thousands.
         observations: For a new run, how many values each element takes, or `"float"`.
         actions: Likewise.
+        gamma, nodes, window: As `Client.create_run` takes them.
         dry_run: Store nothing. A server that is away is then no error.
         progress: Called with `checking` or `storing`, and the share of that stage that is done.
-        settings: `gamma`, `nodes` and `window`, as `Client.create_run` takes them.
     """
-    settings = {key: value for key, value in settings.items() if value is not None}
+    given = {"gamma": gamma, "nodes": nodes, "window": window}
+    settings: dict[str, Any] = {key: value for key, value in given.items() if value is not None}
     run, created = _find(client, name, dry_run)
     if run:
         _check_settings(run, settings, observations, actions)
@@ -82,7 +85,7 @@ def import_log(
         segments = plan(log, run)
         new_rows = sum(segment.missing for segment in segments)
         if not run:
-            settings = _roomy_window(log.observations, settings.get("nodes")) | settings
+            settings = _roomy_window(log.observations, nodes) | settings
         if not dry_run:
             run = run or client.create_run(name, *spaces, exist_ok=True, **settings)
             try:
@@ -92,7 +95,7 @@ def import_log(
                     f"the server at {client.address} stopped answering; "
                     "import the log again to store the rest"
                 ) from None
-        window = run.window if run else settings.get("window", 0)
+        kept = run.window if run else settings.get("window", 0)
         transitions = new_rows + (run.last_status.transitions if run else 0)
         unflagged = len(log.census.unflagged)
         return Report(
@@ -107,7 +110,7 @@ def import_log(
             observation_space=spaces[0],
             action_space=spaces[1],
             ignored_columns=log.ignored,
-            full_window=window if transitions > window else 0,
+            full_window=kept if transitions > kept else 0,
         )
 
 
