@@ -13,7 +13,7 @@ _CAPACITY_BYTES = 64 << 20
 LINGER_SECONDS = 0.1
 """How long steps may sit unsent. Waiting makes batches large, and each costs a disk sync."""
 _RETRY_SECONDS = 0.2
-_STREAMED_BATCHES = 16
+_STREAMED_BATCHES = 64
 _OUTAGES = (Unavailable, DeadlineExceeded, Cancelled)
 
 

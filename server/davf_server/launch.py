@@ -14,7 +14,7 @@ import filelock
 import structlog
 
 from davf.errors import Unavailable
-from davf_server import sidecar
+from davf_server import memory, sidecar
 from davf_server.parent import when_orphaned
 from davf_server.settings import Settings
 
@@ -42,6 +42,7 @@ def launch(settings: Settings) -> None:
         _listen(settings.host, settings.port, "--port").close()  # gRPC would not say why it failed.
         # The keeper's thread may be busy in Python while a call waits for the interpreter.
         sys.setswitchinterval(0.0005)
+        memory.reuse(64 << 20)
         asyncio.run(_serve(settings, data_dir, sidecar_socket))
 
 

@@ -5,6 +5,9 @@ from typing import Any, TypeAlias, TypeVar, cast
 
 import numba
 import numpy as np
+from llvmlite import ir
+from numba.core import cgutils
+from numba.extending import intrinsic
 from numpy.typing import DTypeLike, NDArray
 
 from davf.arrays import AnyArray
@@ -26,3 +29,19 @@ def uniform(array: AnyArray, dtype: DTypeLike) -> AnyArray:
     view = np.require(array, dtype, ("C", "A")).view()
     view.setflags(write=False)
     return view
+
+
+def _prefetch(_: object, array: Any, index: Any) -> tuple[Any, Any]:
+    def emit(context: Any, builder: Any, signature: Any, arguments: list[Any]) -> None:
+        data = context.make_array(array)(context, builder, arguments[0]).data
+        offset = context.cast(builder, arguments[1], index, numba.intp)
+        address = builder.bitcast(builder.gep(data, [offset]), cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
+        hint = builder.module.declare_intrinsic("llvm.prefetch", [cgutils.voidptr_t], kind)
+        builder.call(hint, [address, *map(cgutils.int32_t, (0, 3, 1))])  # Read, keep close, data.
+
+    return numba.void(array, index), emit
+
+
+prefetch = cast(Callable[[AnyArray, Any], None], intrinsic(_prefetch))
+"""In a kernel, start loading an element of a flattened array into the cache. Any index is safe."""

@@ -7,11 +7,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from davf.arrays import AnyArray
+from davf_server.diffusion.compiled import prefetch
 
 _Words = NDArray[np.uint64]
 _Ids = NDArray[np.int32]
 
 _SALT = np.uint64(secrets.randbits(64))  # So that nobody can choose rows that collide.
+_AHEAD = 16  # How many rows early a slot, and then its key, are asked into the cache.
 
 
 class KeyIndex:
@@ -51,6 +53,8 @@ class KeyIndex:
         return self._keys[: self._count].view(dtype)[:, : self._row_bytes // dtype.itemsize]
 
     def _words(self, rows: AnyArray) -> _Words:
+        if rows.flags.carray and not self._row_bytes % 8:
+            return rows.view(np.uint64)
         words = np.zeros((len(rows), self._keys.shape[1]), np.uint64)
         words.view(rows.dtype)[:, : rows.shape[1]] = rows
         return words
@@ -58,7 +62,7 @@ class KeyIndex:
     def _grow(self) -> None:
         old, capacity = self._keys, max(16, 2 * len(self._keys))
         keys = np.empty((capacity, old.shape[1]), np.uint64)
-        slots = np.full(2 * capacity, -1, np.int32)
+        slots = np.full(4 * capacity, -1, np.int32)
         _probe(old, np.empty(len(old), np.int32), keys, slots, 0, _SALT, True)
         self._keys, self._slots = keys, slots
 
@@ -73,21 +77,44 @@ def _probe(
     words: _Words, ids: _Ids, keys: _Words, slots: _Ids, count: int, salt: np.uint64, insert: bool
 ) -> tuple[int, int]:
     """Fill `ids` by linear probing. Return how far it got before `keys` filled, and the count."""
-    mask, width = len(slots) - 1, words.shape[1]
-    for row in range(len(words)):
+    table, width = (keys, slots, count), words.shape[1]
+    if width == 1:  # The usual widths are compiled apart, without their inner loops.
+        return _probe_at(1, words, ids, table, salt, insert)
+    if width == 2:
+        return _probe_at(2, words, ids, table, salt, insert)
+    return _probe_at(width, words, ids, table, salt, insert)
+
+
+@numba.njit(inline="always")
+def _probe_at(
+    width: int,
+    words: _Words,
+    ids: _Ids,
+    table: tuple[_Words, _Ids, int],
+    salt: np.uint64,
+    insert: bool,
+) -> tuple[int, int]:
+    keys, slots, count = table
+    mask, rows = np.uint32(len(slots) - 1), len(words)
+    for row in range(rows):  # Until a row has its id, `ids` holds its first slot.
         code = salt
         for column in range(width):
             code = (code ^ words[row, column]) * np.uint64(0x9E3779B97F4A7C15)
             code ^= code >> np.uint64(32)
-        slot = np.int64((code * np.uint64(0xD6E8FEB86659FD93)) >> np.uint64(32)) & mask
+        ids[row] = (code * np.uint64(0xD6E8FEB86659FD93)) >> np.uint64(32) & mask
+    for row in range(rows):
+        if row + 2 * _AHEAD < rows:
+            prefetch(slots, ids[row + 2 * _AHEAD])
+            prefetch(keys, slots[np.uint32(ids[row + _AHEAD])] * width)
+        slot = np.uint32(ids[row])
         found = slots[slot]
         while found >= 0:
-            column = 0
-            while column < width and keys[found, column] == words[row, column]:
-                column += 1
-            if column == width:
+            differ = np.uint64(0)
+            for column in range(width):
+                differ |= keys[np.uint32(found), column] ^ words[row, column]
+            if not differ:
                 break
-            slot = (slot + 1) & mask
+            slot = np.uint32(slot + 1) & mask
             found = slots[slot]
         if found < 0 and insert:
             if count == len(keys):
@@ -98,4 +125,4 @@ def _probe(
             found = slots[slot]
             count += 1
         ids[row] = found
-    return len(words), count
+    return rows, count

@@ -1,5 +1,7 @@
 """The bounded stock of transitions that landmarks and radius graphs are built from."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from davf.arrays import Bools
@@ -29,21 +31,27 @@ class Window:
             return
         self._parts.append(steps.select(steps.lengths > 0))
         self._held += len(steps.rewards)
-        if self._held > 2 * self.capacity or len(self._parts) > _MAX_PARTS:
-            self._compact()
+        if self._held > 2 * self.capacity:
+            self._evict()
+        if len(self._parts) > _MAX_PARTS:
+            self._parts = [Steps.concatenate(self._parts)]
 
     def steps(self) -> Steps | None:
         """Return the pieces in order of arrival, or None if there are none."""
-        if not self._parts:
-            return None
-        self._compact()
-        return self._parts[0]
-
-    def _compact(self) -> None:
-        steps = Steps.concatenate(self._parts) if len(self._parts) > 1 else self._parts[0]
         if self._held > self.capacity:
-            steps = cut(steps, self._worth_keeping(steps))
-        self._parts, self._held = [steps], len(steps.rewards)
+            self._evict()
+        if len(self._parts) > 1:
+            self._parts = [Steps.concatenate(self._parts)]
+        return self._parts[0] if self._parts else None
+
+    def _evict(self) -> None:
+        """Come down to the capacity. Most parts stay or go whole, and so are not copied."""
+        parts = self._parts
+        outline = Steps.concatenate([replace(p, observations=p.observations[:0]) for p in parts])
+        ends = np.cumsum([len(part.rewards) for part in parts])
+        masks = zip(parts, np.split(self._worth_keeping(outline), ends[:-1]), strict=True)
+        self._parts = [p if keep.all() else cut(p, keep) for p, keep in masks if keep.any()]
+        self._held = self.capacity
 
     def _worth_keeping(self, steps: Steps) -> Bools:
         keep = np.zeros(len(steps.rewards), bool)

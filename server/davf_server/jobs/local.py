@@ -13,13 +13,8 @@ from davf_server.jobs.pipe import Pipe
 from davf_server.jobs.task import Task
 from davf_server.settings import Settings
 
-_TUNING = {
-    # BLAS would size its pool from the host, and spin while others need the cores.
-    "OPENBLAS_NUM_THREADS": "1",
-    # glibc would hand each job's arrays back, and half of the next job would be page faults.
-    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
-    "MALLOC_TRIM_THRESHOLD_": str(256 << 20),
-}
+# BLAS would size its pool from the host, and spin while others need the cores.
+_TUNING = {"OPENBLAS_NUM_THREADS": "1"}
 
 
 class LocalWorker:

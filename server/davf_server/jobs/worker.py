@@ -15,7 +15,7 @@ from pathlib import Path
 import structlog
 
 from davf.errors import DavfError, LimitExceeded
-from davf_server import kernels, logs
+from davf_server import kernels, logs, memory
 from davf_server.diffusion.problem import Report
 from davf_server.jobs import compute
 from davf_server.jobs.pipe import Pipe
@@ -69,6 +69,7 @@ def main() -> None:
         Path("/proc/self/oom_score_adj").write_text("1000")
     if memory_mb:
         resource.setrlimit(resource.RLIMIT_DATA, (memory_mb << 20, memory_mb << 20))
+    memory.reuse(256 << 20)
     kernels.load_common()
     if preload_torch:
         threading.Thread(target=_load_the_rest, daemon=True).start()

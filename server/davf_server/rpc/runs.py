@@ -15,7 +15,7 @@ from davf_server.runs.registry import Registry
 from davf_server.runs.run import Run
 from davf_server.store.retention import stride_for
 
-_READ_AHEAD = 4
+_READ_AHEAD = 8
 """Batches of one stream that may wait for the disk. A client that reads no answers stops here."""
 
 
