@@ -57,7 +57,10 @@ def footprints(
                 report = Path(f"/proc/{server.process.pid}/status").read_text()
                 memory = int(report.split("VmHWM:")[1].split()[0]) << 10
                 server.process.kill()
-            disk, start = sum(f.stat().st_size for f in Path(folder).iterdir()), time.perf_counter()
+            disk, start = (
+                sum(f.stat().st_size for f in Path(folder).rglob("*")),
+                time.perf_counter(),
+            )
             with ServerProcess(*flags) as server, davf.connect(server.address) as client:
                 run = client.get_run("long")
                 seconds = time.perf_counter() - start

@@ -45,7 +45,7 @@ def _run() -> None:
         raise InvalidInput(problem) from None
     logs.configure(settings.log_level)
     if settings.backup:
-        from davf_server.store.database import backup
+        from davf_server.store.backup import backup
 
         backup(settings.data_dir, settings.backup)
         print(f"copied the store to {settings.backup}")

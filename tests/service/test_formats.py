@@ -1,6 +1,9 @@
 """Every format that davf has ever written must still open. stores/make.py says what each holds."""
 
 import gzip
+import shutil
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -8,17 +11,25 @@ import pytest
 import davf
 from davf.v1.run_pb2 import Piece
 from davf_server.store.database import FILE_NAME, FORMAT
-from tests.service.stores.make import FILLER_STEPS
-from tests.service.support import one_step
+from tests.service.stores.make import FILLER_STEPS, LARGE_STEPS
+from tests.service.support import corridor, one_step
 
 BATCHES = FILLER_STEPS + 2
 
 
 @pytest.mark.parametrize("number", range(1, FORMAT + 1))
 def test_a_kept_store_opens_and_its_runs_go_on(start_server, tmp_path, number):
-    kept = Path(__file__).with_name("stores") / f"format-{number}.sqlite.gz"
-    (tmp_path / FILE_NAME).write_bytes(gzip.decompress(kept.read_bytes()))
-    with davf.connect(start_server(data_dir=tmp_path).address, timeout=120) as client:
+    [kept] = Path(__file__).with_name("stores").glob(f"format-{number}.*")
+    if number == 1:
+        (tmp_path / FILE_NAME).write_bytes(gzip.decompress(kept.read_bytes()))
+    else:
+        shutil.unpack_archive(kept, tmp_path)
+    server = start_server(data_dir=tmp_path)
+    with davf.connect(server.address, timeout=120) as client:
+        if number > 1:
+            large = client.get_run("large")
+            assert large.graph().counts.sum() == LARGE_STEPS + 100_000
+            assert large.table().values(LARGE_STEPS - 1) == 1
         assert client.get_run("reset").status().epoch == 1
         for nodes in ("exact", "landmarks", "radius"):
             run = client.get_run(nodes)
@@ -35,3 +46,10 @@ def test_a_kept_store_opens_and_its_runs_go_on(start_server, tmp_path, number):
         exact = client.get_run("exact")
         assert exact.graph().counts.tolist() == [3, 2, 2, FILLER_STEPS]
         assert exact.table(1).values([0, 1, 2]).tolist() == [0.25, 0.5, 1]
+        corridor(client, "new", 50_000).diffuse()
+    server.kill()
+    server.start()
+    with davf.connect(server.address, timeout=120) as client:
+        assert client.get_run("new").table().values(49_999) == 1
+    with closing(sqlite3.connect(tmp_path / FILE_NAME)) as db:  # An older davf must refuse it now.
+        assert db.execute("PRAGMA user_version").fetchone() == (FORMAT,)

@@ -6,7 +6,10 @@ import struct
 import threading
 from contextlib import closing
 
+import numpy as np
 import pytest
+from filelock import FileLock
+from gymnasium.spaces import Box, Discrete
 
 import davf
 from tests.service.support import complaint, corridor, run_server, walk
@@ -32,8 +35,16 @@ def originals(tmp_path_factory):
 
 def contents(folder):
     # The lock and SQLite's shared index hold no data.
-    kept = (path for path in folder.iterdir() if not path.name.endswith((".lock", "-shm")))
-    return {path.name: path.read_bytes() for path in kept}
+    kept = (path for path in folder.rglob("*") if not path.name.endswith((".lock", "-shm")))
+    return {path.name: path.read_bytes() for path in kept if path.is_file()}
+
+
+def files(folder):
+    return set((folder / "davf-blobs").iterdir())
+
+
+def in_each_file(harm):
+    return lambda path: [harm(file) for file in files(path.parent)]
 
 
 def execute(statement):
@@ -49,8 +60,7 @@ def rewrite(edit):
 
 
 def flip_a_logged_state(data):
-    at = data.index(b"".join(n.to_bytes(8, "little") for n in (4000, 4001)))
-    return data.replace(data[at : at + 16], b"\1" + data[at + 1 : at + 16])
+    return data.replace(struct.pack("<2i", 4000, 4001), struct.pack("<2i", 3999, 4001))
 
 
 def change_gamma(data):
@@ -67,6 +77,10 @@ DAMAGES = {
     "one changed number": (rewrite(flip_a_logged_state), "checksum"),
     "a changed discount": (rewrite(change_gamma), "checksum"),
     "blank values": (execute(BLANK_TABLES), "checksum"),
+    "a changed file": (in_each_file(rewrite(lambda data: data[:-1] + b"?")), "checksum"),
+    "a file cut short": (in_each_file(rewrite(lambda data: data[:-1])), "checksum"),
+    "a missing file": (in_each_file(lambda path: path.unlink()), "no such file"),
+    "files alone": (lambda path: path.unlink(), "its files in davf-blobs are there"),
     "no episodes": (execute("DROP TABLE episodes"), "lacks the column episodes"),
 }
 
@@ -109,16 +123,51 @@ def test_a_table_damaged_while_serving_is_never_sent(server, client, name):
     run.delete()
 
 
+def test_files_go_with_their_rows_but_not_during_a_backup(start_server):
+    server = start_server()
+    with davf.connect(server.address, timeout=120) as client:
+        kept = corridor(client, "kept", 50_000)
+        needed = files(server.data_dir)
+        doomed = corridor(client, "doomed", 5000)
+        doomed.diffuse()
+        with FileLock(server.data_dir / "backup.lock"):
+            doomed.delete()
+            assert files(server.data_dir) > needed
+        kept.reset_graph()
+        assert files(server.data_dir) == needed != set()
+    server.kill()
+    (server.data_dir / "davf-blobs/left-by-a-crash").write_bytes(b"half a table")
+    server.start()
+    assert files(server.data_dir) == needed
+
+
+def test_a_log_that_reuses_a_file_replays_only_its_own_entries(start_server):
+    server, random = start_server(), np.random.default_rng(0)
+    with davf.connect(server.address, timeout=120) as client:
+        run = client.create_run("laps", Box(0, 1, (64,)), Discrete(2), nodes="radius", window=1000)
+        with run.writer() as writer:
+            for _ in range(150):  # 39 MB, which is several logs.
+                states = random.random((1001, 64), np.float32)
+                writer.add_episode(states, np.ones(1000, int), np.zeros(1000))
+                writer.flush()
+        assert sum(path.stat().st_size for path in files(server.data_dir)) < 20 << 20
+    server.kill()
+    server.start()
+    with davf.connect(server.address, timeout=120) as client:
+        assert client.get_run("laps").status().transitions == 150_000
+        np.testing.assert_array_equal(client.get_run("laps").graph(max_neighbours=0).nodes, states)
+
+
 def test_a_backup_taken_under_a_writer_serves_a_whole_state(start_server, tmp_path):
     server, stop = start_server(), threading.Event()
     with davf.connect(server.address, timeout=120) as client:
-        run = corridor(client, "live", 1000)
+        run = corridor(client, "live", 40_000)  # One batch, large enough for a file.
         run.diffuse()
 
         def write():
             with run.writer() as writer:
                 while not stop.wait(0.002):
-                    walk(writer, 1000)
+                    walk(writer, 40_000)
                     writer.flush()
 
         writing = threading.Thread(target=write)
@@ -138,5 +187,5 @@ def test_a_backup_taken_under_a_writer_serves_a_whole_state(start_server, tmp_pa
         copy = client.get_run("live")
         status = copy.status()
         assert before < status.transitions <= after
-        assert status.transitions == 1000 * len(copy.episodes()) == copy.graph().counts.sum()
-        assert (copy.id, copy.table().values(999)) == (run.id, 1)
+        assert status.transitions == 40_000 * len(copy.episodes()) == copy.graph().counts.sum()
+        assert (copy.id, copy.table().values(39_999)) == (run.id, 1)

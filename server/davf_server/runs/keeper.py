@@ -83,10 +83,9 @@ class Keeper:
             del waiting, group  # An idle thread must not hold on to batches and snapshots.
 
     def _commit(self, group: list[_Request]) -> None:
-        db = self._store.db
         subjects: set[Subject] = set()
         try:
-            db.execute("BEGIN")
+            self._store.db.execute("BEGIN")
             for request in group:
                 if request.subject:
                     subjects.add(request.subject)
@@ -94,12 +93,11 @@ class Keeper:
                     request.result = request.change(self._store)
                 except DavfError as refusal:
                     request.error = refusal
-            db.commit()
+            self._store.commit()
         except Exception as error:
-            stored = isinstance(error, sqlite3.Error)
+            failure = write_failure(error) if isinstance(error, sqlite3.Error | OSError) else error
             runs = sorted(subject.name for subject in subjects)
-            log.error("commit failed", runs=runs, cause=str(error), exc_info=not stored)
-            failure = write_failure(error) if isinstance(error, sqlite3.Error) else error
+            log.error("commit failed", runs=runs, cause=str(error), exc_info=failure is error)
             for request in group:
                 request.error = failure
             self._undo(subjects)
@@ -109,7 +107,7 @@ class Keeper:
 
     def _undo(self, subjects: set[Subject]) -> None:
         try:
-            self._store.db.rollback()
+            self._store.rollback()
             for subject in subjects:
                 subject.load(self._store)
         except Exception:

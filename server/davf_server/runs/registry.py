@@ -35,8 +35,10 @@ class Registry:
         if not path.exists():
             database.create(path)
         self.runs = self._load(path)
-        self.keeper = Keeper(Store(database.open_writer(path)))
-        self._reader = Store(database.open_reader(path))
+        writer = Store(database.open_writer(path), data_dir)
+        writer.tidy()
+        self.keeper = Keeper(writer)
+        self._reader = Store(database.open_reader(path), data_dir)
         self._reading = ThreadPoolExecutor(1, "reader")
         self._naming = asyncio.Lock()
 
@@ -66,7 +68,7 @@ class Registry:
         loop = asyncio.get_running_loop()
         try:
             return await loop.run_in_executor(self._reading, query, self._reader)
-        except sqlite3.Error as error:
+        except (sqlite3.Error, OSError) as error:
             raise DamagedData(f"the server cannot read its store ({error})") from None
 
     def close(self) -> None:
@@ -78,7 +80,7 @@ class Registry:
     def _load(self, path: Path) -> dict[str, Run]:
         runs = {}
         with database.inspect(path) as db:
-            store = Store(db)
+            store = Store(db, path.parent)
             try:
                 store.verify_tables()
                 for key, message in store.runs():

@@ -20,7 +20,7 @@ MAX_NODE_BYTES = 4 << 30
 
 # The log may outweigh the checkpoint a few times over before it is folded in. That bounds both
 # the time to replay it and the share of writes that go to checkpoints.
-_LOG_PER_CHECKPOINT = 4
+_LOG_PER_CHECKPOINT = 8
 _LEAST_LOG_BYTES = 8 << 20
 _ENTRY_BYTES = 4096
 """What an entry weighs besides its data: even an empty one takes time to replay."""

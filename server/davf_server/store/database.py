@@ -1,4 +1,4 @@
-"""The SQLite file: creating it, refusing a bad one, and copying it."""
+"""The SQLite file: creating it, opening it, and refusing a bad one."""
 
 import os
 import sqlite3
@@ -7,9 +7,11 @@ from contextlib import closing, contextmanager
 from importlib.resources import files
 from pathlib import Path
 
-from davf.errors import AlreadyExists, DamagedData, DavfError, LimitExceeded, NotFound, Unavailable
+from davf.errors import DamagedData, DavfError, LimitExceeded
+from davf_server.store.files import FOLDER_NAME
 
-FORMAT = 1
+FORMAT = 2
+"""Format 1 is the same with every blob in its row, so upgrading it only changes the number."""
 FILE_NAME = "davf.sqlite"
 _APPLICATION_ID = int.from_bytes(b"davf")
 _SCHEMA = (files("davf_server.store") / "schema.sql").read_text()
@@ -19,7 +21,9 @@ def create(path: Path) -> None:
     """Make an empty store. It appears whole, so a file that is cut short is always damage."""
     if Path(f"{path}-wal").exists():  # SQLite would apply it to the new store.
         raise damaged(path, f"it is missing, but its write-ahead log {path.name}-wal is there")
-    with _drafted(path) as db:
+    if any(path.with_name(FOLDER_NAME).glob("*")):
+        raise damaged(path, f"it is missing, but its files in {FOLDER_NAME} are there")
+    with drafted(path) as db:
         db.executescript(f"""
             PRAGMA page_size = 8192;
             PRAGMA auto_vacuum = INCREMENTAL;
@@ -40,7 +44,7 @@ def inspect(path: Path) -> Iterator[sqlite3.Connection]:
     mode = "mode=ro" if Path(f"{path}-wal").exists() else "immutable=1"
     try:
         with closing(_connect(path, mode)) as db:
-            _check_format(db, path)
+            check_format(db, path)
             if (verdict := db.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
                 raise sqlite3.DatabaseError(verdict.splitlines()[-1])
             _check_columns(db, path)
@@ -60,27 +64,14 @@ def open_writer(path: Path) -> sqlite3.Connection:
         PRAGMA wal_autocheckpoint = 4096;
         PRAGMA journal_size_limit = 41943040;
     """)
+    if _format(db) < FORMAT:
+        db.execute(f"PRAGMA user_version = {FORMAT}")
     return db
 
 
 def open_reader(path: Path) -> sqlite3.Connection:
     """Connect for reading what has been committed."""
     return _connect(path, "mode=ro")
-
-
-def backup(data_dir: Path, target: Path) -> None:
-    """Write a consistent copy of a store, whether or not a server is using it."""
-    path = data_dir / FILE_NAME
-    if not path.exists():
-        raise NotFound(f"there is no store at {path}; name the server's folder with --data-dir")
-    if target.exists():
-        raise AlreadyExists(f"{target} exists; give the backup a new name")
-    try:
-        with closing(open_reader(path)) as source, _drafted(target) as copy:
-            _check_format(source, path)
-            source.backup(copy)
-    except sqlite3.Error as error:
-        raise Unavailable(f"cannot copy {path} to {target}: {error}") from None
 
 
 def damaged(path: Path, cause: object) -> DamagedData:
@@ -91,9 +82,10 @@ def damaged(path: Path, cause: object) -> DamagedData:
     )
 
 
-def write_failure(error: sqlite3.Error) -> DavfError:
+def write_failure(error: sqlite3.Error | OSError) -> DavfError:
     """Return the error for a transaction that could not be committed."""
-    if getattr(error, "sqlite_errorcode", 0) & 0xFF in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR):
+    code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+    if isinstance(error, OSError) or code in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR):
         return LimitExceeded(
             f"the server's disk is full or failing ({error}), so nothing of this was stored; "
             "free some space and try again"
@@ -101,14 +93,32 @@ def write_failure(error: sqlite3.Error) -> DavfError:
     return DamagedData(f"the server cannot write to its store ({error}); nothing was changed")
 
 
-def _check_format(db: sqlite3.Connection, path: Path) -> None:
+def check_format(db: sqlite3.Connection, path: Path) -> None:
+    """Refuse another program's database, and a store of a format to come."""
     if db.execute("PRAGMA application_id").fetchone()[0] != _APPLICATION_ID:
         raise damaged(path, "it is not a davf store")
-    if (found := db.execute("PRAGMA user_version").fetchone()[0]) != FORMAT:
+    if not 1 <= (found := _format(db)) <= FORMAT:
         raise DamagedData(
-            f"the store {path} has format {found}, but this davf reads format {FORMAT}; it was "
-            "left untouched. Upgrade to a newer davf"
+            f"the store {path} has format {found}, but this davf reads formats 1 to {FORMAT}; "
+            "it was left untouched. Upgrade to a newer davf"
         )
+
+
+@contextmanager
+def drafted(path: Path) -> Iterator[sqlite3.Connection]:
+    """Fill a database under another name, and give it its own only once it is complete."""
+    draft = Path(f"{path}.draft")
+    draft.unlink(missing_ok=True)
+    try:
+        with closing(_connect(draft, "mode=rwc")) as db:
+            yield db
+        os.replace(draft, path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _format(db: sqlite3.Connection) -> int:
+    return int(db.execute("PRAGMA user_version").fetchone()[0])
 
 
 def _check_columns(db: sqlite3.Connection, path: Path) -> None:
@@ -122,16 +132,3 @@ def _check_columns(db: sqlite3.Connection, path: Path) -> None:
 def _connect(path: Path, mode: str) -> sqlite3.Connection:
     uri = f"{path.absolute().as_uri()}?{mode}"
     return sqlite3.connect(uri, uri=True, isolation_level=None, check_same_thread=False)
-
-
-@contextmanager
-def _drafted(path: Path) -> Iterator[sqlite3.Connection]:
-    """Fill a database under another name, and give it its own only once it is complete."""
-    draft = Path(f"{path}.draft")
-    draft.unlink(missing_ok=True)
-    try:
-        with closing(_connect(draft, "mode=rwc")) as db:
-            yield db
-        os.replace(draft, path)
-    finally:
-        draft.unlink(missing_ok=True)

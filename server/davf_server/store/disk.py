@@ -16,16 +16,19 @@ log = structlog.get_logger()
 class Disk:
     """The file system under a store."""
 
-    def __init__(self, db: sqlite3.Connection) -> None:
+    def __init__(self, db: sqlite3.Connection, folder: Path) -> None:
+        self.tight = False
+        """Whether, at the last check, the only room was in the database's unused pages."""
         self._db = db
-        self._folder = Path(db.execute("PRAGMA database_list").fetchone()[2]).parent
+        self._folder = folder
         self._reserve = min(RESERVE_BYTES, shutil.disk_usage(self._folder).total // 4)
         self._full = False
 
     def check_room(self, run: str) -> None:
         """Refuse to let a run grow once only the reserve is left."""
         spare = self._spare()
-        was_full, self._full = self._full, spare < 0 and spare + self._unused()[1] < 0
+        self.tight = spare < 0
+        was_full, self._full = self._full, self.tight and spare + self._unused()[1] < 0
         if self._full:
             if not was_full:
                 log.error("the disk is full", run=run)

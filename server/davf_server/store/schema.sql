@@ -1,4 +1,5 @@
--- Format 1. A run's graph is its checkpoint plus the log entries written since.
+-- Format 2. A run's graph is its checkpoint plus the log entries written since.
+-- A column named data holds a blob, or as text the blob's place in a file: see files.py.
 
 CREATE TABLE runs (
     key INTEGER PRIMARY KEY AUTOINCREMENT,

@@ -3,7 +3,7 @@
 Run it once for each new format. The stores of earlier formats stay, and must still open.
 """
 
-import gzip
+import tarfile
 import tempfile
 from pathlib import Path
 
@@ -12,10 +12,13 @@ from gymnasium import spaces
 
 import davf
 from davf.v1.run_pb2 import ENDING_TERMINATED, Piece
-from davf_server.store.database import FORMAT, backup
+from davf_server.store.database import FILE_NAME, FORMAT
+from davf_server.store.files import FOLDER_NAME
+from tests.service.support import corridor
 from tests.support import Server
 
 FILLER_STEPS = 2100  # One in each batch: enough entries to turn a run's log into a checkpoint.
+LARGE_STEPS = 4000  # Enough to put a table in a file.
 
 
 def fill(client):
@@ -36,17 +39,22 @@ def fill(client):
             writer.add_batch([0, 1, 2, 3], [1, 1, 1], [0, 0, 1], [ended])
         run.diffuse()
     client.create_run("reset", spaces.Discrete(2), spaces.Discrete(2)).reset_graph()
+    large = corridor(client, "large", LARGE_STEPS)  # Since format 2.
+    large.diffuse()
+    with large.writer() as writer:
+        idle = np.zeros(100_000, int)
+        writer.add_episode(np.append(idle, 0), idle, idle, terminated=False)
 
 
 def main():
     with tempfile.TemporaryDirectory() as name:
-        server, copy = Server(Path(name, "data")), Path(name, "copy")
+        server = Server(Path(name))
         with davf.connect(server.address) as client:
             fill(client)
-        backup(server.data_dir, copy)
         server.stop()
-        with gzip.open(Path(__file__).with_name(f"format-{FORMAT}.sqlite.gz"), "xb") as kept:
-            kept.write(copy.read_bytes())
+        with tarfile.open(Path(__file__).with_name(f"format-{FORMAT}.tar.gz"), "x:gz") as kept:
+            for entry in (FILE_NAME, FOLDER_NAME):
+                kept.add(Path(name, entry), entry)
 
 
 if __name__ == "__main__":
