@@ -15,13 +15,27 @@ from davf.arrays import AnyArray
 Indices: TypeAlias = NDArray[np.uint32]
 """Unsigned, so that compiled code skips its check for negative indices."""
 
+Index: TypeAlias = Any
+"""An integer in a kernel, where even `range` may give an unsigned one."""
+
+AHEAD = 16
+"""How many turns of a loop a `prefetch` comes before its use."""
+
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
-def kernel(function: _Function) -> _Function:
+def kernel(function: _Function, **options: Any) -> _Function:
     """Compile a function on its first call, and keep the machine code on disk."""
-    jit = numba.njit(cache=True, error_model="numpy", fastmath={"contract"})
+    jit = numba.njit(cache=True, error_model="numpy", **{"fastmath": {"contract"}, **options})
     return cast(_Function, jit(function))
+
+
+def lean(function: _Function) -> _Function:
+    """Compile a kernel that makes no arrays, and becomes part of each kernel that calls it.
+
+    It counts no references to arrays either, which would cost more than the rest of a short loop.
+    """
+    return kernel(function, forceinline=True, _nrt=False)
 
 
 def uniform(array: AnyArray, dtype: DTypeLike) -> AnyArray:

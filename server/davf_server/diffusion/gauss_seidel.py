@@ -1,141 +1,173 @@
-"""The inner loop of the exact solvers: sweeps that leave settled nodes alone."""
+"""The inner loop of the exact solvers: sweeps that leave settled blocks alone."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from davf.arrays import Bools, Floats, Ints
-from davf_server.diffusion.compiled import kernel
+from davf_server.diffusion.compiled import Index, lean
+from davf_server.diffusion.depths import MIXED, UNIT, back_up_deep, shared_depth
 from davf_server.diffusion.schedule import BLOCK, Schedule
 
-DEPTH_BITS = 500
-"""A value is `mantissa · 2 ** (−DEPTH_BITS · depth)`, so none is too small to hold."""
-
-FIRST, HORIZON, DEEP, WORK = range(4)
+FIRST, HORIZON, DEEP, CLOCK = range(4)
 """The entries of `Iterate.marks`."""
 
-_UNIT = 2.0**-DEPTH_BITS
-_BOTTOMLESS = 1 << 30
-_ROUGH = 1e-2  # The horizon waits while any value moves by more than this share.
-_SLICE = 1 << 23  # Nodes to sweep before returning, so that progress can be reported.
+# The horizon advances by so many hops once no value moves by more than this share. A walk strays
+# much further than a chosen route does.
+_WALK_PACE, _ROUTE_PACE = (32, 0.1), (4, 0.01)
+_SLICE = 1 << 18  # Blocks to sweep before returning, so that progress can be reported.
+_MOVED, _JUMPED, _STRAYED = 1, 2, 4
+_ONE = np.uint64(1)  # A plain 1 would make an index signed, and so slower.
 
 
 class Iterate(NamedTuple):
-    """An approximate solution, in the order of a schedule."""
+    """An approximate solution in the order of a schedule, padded with zeros to B whole blocks."""
 
     mantissas: Floats
+    announced: Floats
+    """The mantissas as they were when their block last moved."""
     depths: Ints
     rising: Bools
-    """Which way each value last moved."""
-    stale: Bools
-    """For each block, whether a value that it reads has moved since it was swept."""
+    """Which way each value of a walk last went."""
+    totals: Floats
+    """Room for one block's backups."""
+    levels: Ints
+    """[B] The depth that a block's values share, or `MIXED`."""
+    swept: Ints
+    """[B] When each block was last swept. 0 makes it due."""
+    moved: Ints
+    """[B] When each block last moved."""
     marks: Ints
-    """The first stale block; the block where sweeps stop for now; whether any depth is in use;
-    and how many nodes have been swept."""
+    """The first block that may be due; the block where sweeps stop for now; whether any depth is
+    in use; and the clock, which counts the blocks swept."""
     floor: float
     ceiling: float
     """Bounds on every value."""
-    residual: float
-    """A value has settled when a backup would move it by less than this share,"""
+    drift: float
+    """A block moves when a value is this share away from the one announced,"""
     slack: float
-    """or towards 0 by less than this."""
+    """unless that is towards 0 and by less than this."""
 
 
-@kernel
+@lean
 def sweep(plan: Schedule, iterate: Iterate, relaxation: float, patience: int) -> bool:
-    """Sweep the stale blocks. Return True if `patience` sweeps did not move the horizon.
+    """Sweep the blocks that are due. Return True if `patience` sweeps did not move the horizon.
 
     Distant nodes learn nothing from sweeps while the nearer ones are far from right, so they wait
-    behind a horizon. Each change is multiplied by `relaxation`, unless it reverses the last one.
+    behind a horizon.
     """
-    _, hops, choices, rewards, offsets, heads, weights, reader_offsets, readers = plan
-    values, depths, rising, stale, marks, floor, ceiling, residual, slack = iterate
-    first, horizon, deep = marks[FIRST], marks[HORIZON], marks[DEEP]
-    nodes, blocks = len(values), len(stale)
-    # Hops by which the horizon advances. A walk strays much further than a chosen route does.
-    stride = 48 if len(rewards) == nodes else 16
-    work = waited = 0
-    calm = min(relaxation, 1.0)
-    while first < blocks and waited < patience and (waited or work < _SLICE):
-        rough = False
-        start, first = first, horizon
+    values, announced, depths, _, totals, levels, swept, moved, marks = iterate[:9]
+    first, horizon, deep, clock = marks
+    nodes, blocks = len(plan.order), len(swept)
+    is_walk = len(plan.rewards) == nodes
+    stride, jump = _WALK_PACE if is_walk else _ROUTE_PACE
+    waited = 0
+    while first < blocks and waited < patience and (waited or clock < marks[CLOCK] + _SLICE):
+        start, first, seen = first, horizon, 0
         for block in range(start, horizon):
-            if not stale[block]:
+            if not _is_due(plan, iterate, block):
                 continue
-            stale[block] = moved = False
-            work += BLOCK
-            for node in range(np.uint32(block * BLOCK), np.uint32(min(nodes, (block + 1) * BLOCK))):
-                old, new = values[node], -np.inf
-                for row in range(choices[node], choices[node + np.uint32(1)]):
-                    total = rewards[row]
-                    for entry in range(offsets[row], offsets[row + np.uint32(1)]):
-                        total += weights[entry] * values[heads[entry]]
-                    new = max(new, total)
-                if deep:  # That sum is right only if all its terms are at one depth.
-                    depth, mixed = depths[node], 0
-                    rows = choices[node], choices[node + np.uint32(1)]
-                    for entry in range(offsets[rows[0]], offsets[rows[1]]):
-                        mixed |= depths[heads[entry]] ^ depth
-                    for row in range(rows[0], rows[1]):
-                        mixed |= depth * (rewards[row] != 0.0)
-                    if mixed or abs(new) < _UNIT or (depth and abs(new) >= 1.0):
-                        new, depths[node] = _deep_backup(plan, values, depths, node)
-                        old = values[node] = _lift(old, depth - depths[node])
-                size, change = abs(new), abs(new - old)
-                if change > residual * size and (change > slack or size > abs(old)):
-                    moved = True
-                    rough |= change > _ROUGH * size
-                    if size < _UNIT:
-                        deep |= size > 0.0
-                    elif relaxation != 1.0 and change <= size:
-                        factor = relaxation if (new > old) == rising[node] else calm
-                        rising[node] = new > old
-                        new = min(max(old + factor * (new - old), floor), ceiling)
-                    values[node] = new
-            if moved:
-                for entry in range(reader_offsets[block], reader_offsets[block + 1]):
-                    stale[readers[entry]] = True
-                    first = min(first, np.int64(readers[entry]))
+            clock += 1
+            swept[block], level = clock, 0
+            if deep:
+                level = _level(plan, levels, block)
+            low, high = np.uint64(block * BLOCK), np.uint64(min(nodes, (block + 1) * BLOCK))
+            if level == MIXED:
+                for node in range(low, high):
+                    total = back_up_deep(plan, values, announced, depths, np.int64(node))
+                    _relax(iterate, node, total, relaxation, depths[node])
+                levels[block] = shared_depth(plan, depths, np.int64(low), np.int64(high))
+            elif is_walk and high < nodes and not plan.circular[block]:
+                # These nodes are independent, so they can be relaxed by vector instructions.
+                for step in range(BLOCK):
+                    totals[step] = _worth(plan, values, low + np.uint64(step))
+                for step in range(BLOCK):
+                    _relax(iterate, low + np.uint64(step), totals[step], relaxation, level)
+            elif relaxation != 1.0:
+                for node in range(low, high):
+                    _relax(iterate, node, _best(plan, values, node), relaxation, level)
+            else:
+                for node in range(low, high):
+                    values[node] = _best(plan, values, node)
+            verdict = _review(iterate, low, jump)
+            if not verdict:
+                continue
+            seen |= verdict
+            for step in range(BLOCK):
+                announced[low + np.uint64(step)] = values[low + np.uint64(step)]
+            moved[block], first = clock, min(first, np.int64(plan.first_readers[block]))
+            if verdict & _STRAYED:
+                deep, levels[block] = 1, MIXED
+            if verdict & _STRAYED or relaxation != 1.0:  # It is not right yet, whatever it reads.
+                swept[block], first = 0, min(first, block)
         waited += 1
-        if not rough and horizon < blocks:
-            waited, reach = 0, hops[horizon * BLOCK] + stride
-            while horizon < blocks and hops[horizon * BLOCK] < reach:
+        if not seen & _JUMPED and horizon < blocks:
+            waited, reach = 0, plan.hops[horizon * BLOCK] + stride
+            while horizon < blocks and plan.hops[horizon * BLOCK] < reach:
                 horizon += 1
-    marks[FIRST], marks[HORIZON], marks[DEEP] = first, horizon, deep
-    marks[WORK] += work
+    marks[FIRST], marks[HORIZON], marks[DEEP], marks[CLOCK] = first, horizon, deep, clock
     return waited == patience and first < blocks
 
 
-@kernel
-def _deep_backup(plan: Schedule, values: Floats, depths: Ints, node: int) -> tuple[float, int]:
-    """Return the mantissa and the depth of a node's best choice."""
-    best, depth = -np.inf, 0
-    for row in range(plan.choices[node], plan.choices[node + 1]):
-        total = plan.rewards[row]
-        level = 0 if total else _BOTTOMLESS
-        for entry in range(plan.offsets[row], plan.offsets[row + 1]):
-            head = plan.heads[entry]
-            if values[head]:
-                top = min(level, depths[head])
-                term = plan.weights[entry] * _lift(values[head], depths[head] - top)
-                total, level = _lift(total, level - top) + term, top
-        top = min(level, depth)
-        if best == -np.inf or _lift(total, level - top) > _lift(best, depth - top):
-            best, depth = total, level
-    if best == 0.0:
-        return 0.0, int(depths[node])
-    if abs(best) < _UNIT:
-        return best / _UNIT, depth + 1
-    if depth and abs(best) >= 1.0:
-        return best * _UNIT, depth - 1
-    return best, depth
+@lean
+def _is_due(plan: Schedule, iterate: Iterate, block: int) -> bool:
+    moved, since = iterate.moved, iterate.swept[block]
+    entry, end = np.uint64(plan.read_offsets[block]), np.uint64(plan.read_offsets[block + 1])
+    while entry < end and moved[plan.reads[entry]] < since:
+        entry += _ONE
+    return bool(entry < end or not since)
 
 
-@kernel
-def _lift(mantissa: float, depths: int) -> float:
-    """Return a mantissa as it reads that many depths higher. Far off, only its sign survives."""
-    if depths == 0:
-        return mantissa
-    if depths < 0:
-        return min(max(mantissa / _UNIT, -1 / _UNIT), 1 / _UNIT)
-    return mantissa * _UNIT if depths == 1 else np.sign(mantissa) * _UNIT * _UNIT
+@lean
+def _level(plan: Schedule, levels: Ints, block: int) -> int:
+    """Return the depth of a block and of all that it reads, or `MIXED`."""
+    level = int(levels[block])
+    for entry in range(plan.read_offsets[block], plan.read_offsets[block + 1]):
+        level = level if levels[plan.reads[entry]] == level else MIXED
+    return level
+
+
+@lean
+def _worth(plan: Schedule, values: Floats, row: Index) -> float:
+    total = plan.rewards[row]
+    entry, end = np.uint64(plan.offsets[row]), np.uint64(plan.offsets[row + _ONE])
+    while entry < end:
+        for _ in range(4):  # Left to itself, the compiler lays the loop out for long rows.
+            if entry < end:
+                total += plan.weights[entry] * values[plan.heads[entry]]
+                entry += _ONE
+    return float(total)
+
+
+@lean
+def _best(plan: Schedule, values: Floats, node: Index) -> float:
+    top = -np.inf
+    for row in range(plan.choices[node], plan.choices[node + _ONE]):
+        total = _worth(plan, values, row)
+        top = total if total > top else top
+    return top
+
+
+@lean
+def _relax(iterate: Iterate, node: Index, total: float, relaxation: float, depth: int) -> None:
+    """Move a node by `relaxation` times its gap to `total`, but no further if it turns back."""
+    change, room = total - iterate.mantissas[node], 1 / UNIT if depth else 1.0
+    excess = relaxation - 1 if (change > 0) == iterate.rising[node] else min(relaxation - 1, 0.0)
+    total += excess * change
+    total = total if total > iterate.floor * room else iterate.floor * room
+    total = total if total < iterate.ceiling * room else iterate.ceiling * room
+    iterate.mantissas[node], iterate.rising[node] = total, change > 0
+
+
+@lean
+def _review(iterate: Iterate, low: Index, jump: float) -> int:
+    """Return whether a block has moved, jumped, or strayed from the range of mantissas."""
+    verdict = 0
+    for step in range(BLOCK):  # Free of branches, so that it compiles to vector instructions.
+        node = low + np.uint64(step)
+        new, old = iterate.mantissas[node], iterate.announced[node]
+        size, change = abs(new), abs(new - old)
+        moved = (change > iterate.drift * size) & ((change > iterate.slack) | (size > abs(old)))
+        strayed = ((size > 0) & (size < UNIT)) | (size >= 1 / UNIT)
+        verdict |= _MOVED * moved | _JUMPED * (moved & (change > jump * size)) | _STRAYED * strayed
+    return verdict

@@ -7,7 +7,7 @@ import numpy as np
 from davf.arrays import Bools, Floats, Ints
 from davf.errors import LimitExceeded
 from davf.graph import Graph
-from davf_server.diffusion.compiled import Indices, kernel, uniform
+from davf_server.diffusion.compiled import AHEAD, Indices, kernel, prefetch, uniform
 
 MAX_ACTION_VALUES = 1 << 27
 """The most nodes × actions that `bellman` takes: a gibibyte of action values."""
@@ -104,8 +104,13 @@ def _group(
 ) -> None:
     """Fill a model's arrays by a counting sort of the edges."""
     choices, counts, rewards, endings, offsets, heads, chances = model
-    for edge in range(len(tails)):
-        row = np.uint32(tails[edge] * choices + (actions[edge] if choices > 1 else 0))
+    edges, rows = len(tails), np.zeros(len(tails) + 2 * AHEAD, np.uint32)
+    for edge in range(edges):
+        rows[edge] = tails[edge] * choices + (actions[edge] if choices > 1 else 0)
+    for edge in range(edges):
+        prefetch(counts, rows[edge + 2 * AHEAD])
+        prefetch(offsets, rows[edge + 2 * AHEAD])
+        row = rows[edge]
         counts[row] += edge_counts[edge]
         if reward_sums[edge] != 0.0:
             rewards[row] += reward_sums[edge]
@@ -120,9 +125,13 @@ def _group(
         elif rewards[index] != 0.0 or endings[index] != 0.0:
             rewards[index] /= counts[index]
             endings[index] /= counts[index]
-    for edge in range(len(tails)):
+    for edge in range(edges):
+        prefetch(counts, rows[edge + 2 * AHEAD])
+        prefetch(offsets, rows[edge + 2 * AHEAD])
+        prefetch(heads, offsets[rows[edge + AHEAD] + 1])
+        prefetch(chances, offsets[rows[edge + AHEAD] + 1])
         if not terminated[edge]:
-            row = np.uint32(tails[edge] * choices + (actions[edge] if choices > 1 else 0))
+            row = rows[edge]
             entry = offsets[row + 1]
             offsets[row + 1] += 1
             heads[entry] = edge_heads[edge]

@@ -24,17 +24,17 @@ def solve(problem: Problem, options: Options, report: Report) -> Solution:
 
 def warm() -> None:
     """Load or compile every kernel of the exact solvers, so that no request waits for that."""
-    first, both = np.array([True, False]), np.arange(2)
+    first, goal = np.array([True, False]), np.arange(5) == 4
     graph = Graph(
-        nodes=both[:, None],
+        nodes=np.arange(2)[:, None],
         starts=1.0 * first,
         goals=1.0 * ~first,
-        tails=both,
-        actions=both,
-        heads=both[::-1],
-        terminated=~first,
-        counts=np.ones(2),
-        reward_sums=1.0 * ~first,
+        tails=np.array([0, 0, 0, 0, 1]),
+        actions=np.array([0, 0, 1, 1, 0]),
+        heads=np.array([0, 1, 0, 1, 0]),
+        terminated=goal,
+        counts=np.ones(5),
+        reward_sums=1.0 * goal,
     )
     problem = Problem(graph, gamma=0.5, action_count=2, sources=first, sinks=~first)
     solve(problem, Options(method="bellman"), lambda _: None)

@@ -8,7 +8,8 @@ import numpy as np
 from davf.arrays import Floats
 from davf.errors import LimitExceeded
 from davf_server.diffusion.acceleration import Accelerator
-from davf_server.diffusion.gauss_seidel import DEEP, DEPTH_BITS, FIRST, WORK, Iterate, sweep
+from davf_server.diffusion.depths import DEPTH_BITS
+from davf_server.diffusion.gauss_seidel import CLOCK, DEEP, FIRST, Iterate, sweep
 from davf_server.diffusion.model import Model, best
 from davf_server.diffusion.problem import Memo, Report
 from davf_server.diffusion.schedule import BLOCK, Schedule, schedule
@@ -17,7 +18,7 @@ MAX_SWEEPS = 1_000_000
 """How often the average node may be swept. Only a γ within about 1e-5 of 1 can need more."""
 
 _PATIENCE = 6
-_CAUTION = 0.1  # A maximum climbs to its answer faster than it sinks, so a hint is lowered.
+_CAUTION = 0.01  # A maximum climbs to its answer faster than it sinks, so a hint is lowered.
 _QUICK = 8  # A solve that takes fewer sweeps than this has nothing to gain from a memo.
 
 
@@ -51,18 +52,20 @@ def fixed_point(
     one_step = best(model.rewards)
     floor = min(0.0, one_step.min() / scale / (1 - gamma))
     ceiling = max(0.0, plan.rewards.max() / (1 - gamma))
-    residual = max(tolerance * (1 - gamma), 4e-15)
+    # Drift by a value and by those that it reads can add up to four times this in its residual.
+    drift = max(tolerance * (1 - gamma) / 4, 4e-15)
     # From below, one sweep finds the shortest routes. Where most steps are free, 0 is nearer.
     cold = floor if 2 * np.count_nonzero(one_step < 0) >= nodes else 0.0
     # Among costs a value may be heading for exactly 0, which it would never come relatively near.
     may_vanish = cold < 0 or (plan.rewards.min() < 0 and len(plan.rewards) > nodes)
-    bounds = floor, ceiling, residual, residual * 1e-3 * may_vanish
+    bounds = floor, ceiling, drift, drift * 1e-3 * may_vanish
 
     def start(values: Floats) -> Iterate:
-        stale, marks = np.ones(-(-nodes // BLOCK), bool), np.zeros(4, np.int64)
-        return Iterate(
-            values, np.zeros(nodes, np.int32), np.ones(nodes, bool), stale, marks, *bounds
-        )
+        levels, swept, moved = np.zeros((3, len(plan.first_readers)), np.int64)
+        marks = np.zeros(4, np.int64)
+        padded = np.concatenate([values, np.zeros(-nodes % BLOCK)])
+        by_node = padded, padded.copy(), np.zeros(len(padded), np.int32), np.ones(len(padded), bool)
+        return Iterate(*by_node, np.empty(BLOCK), levels, swept, moved, marks, *bounds)
 
     iterate = None
     if memo and "values" in memo and len(memo["values"]) <= nodes:
@@ -77,14 +80,14 @@ def fixed_point(
             raise LimitExceeded(
                 f"the values did not settle in {MAX_SWEEPS:,} sweeps; use a gamma below {gamma}"
             )
-        effort = iterate.marks[WORK] / (len(iterate.stale) * BLOCK)
+        effort = iterate.marks[CLOCK] / len(iterate.swept)
 
     mantissas = np.empty(nodes)
-    mantissas[plan.order] = iterate.mantissas * scale
+    mantissas[plan.order] = iterate.mantissas[:nodes] * scale
     found = logarithms(mantissas)
     if iterate.marks[DEEP]:
         exponents = np.empty(nodes, np.int64)
-        exponents[plan.order] = iterate.depths.astype(np.int64) * -DEPTH_BITS
+        exponents[plan.order] = iterate.depths[:nodes].astype(np.int64) * -DEPTH_BITS
         return Values(np.ldexp(mantissas, exponents), found.logs + math.log(2) * exponents)
     if effort < _QUICK:
         return found
@@ -96,9 +99,9 @@ def _settle(
 ) -> Iterate | None:
     """Return the iterate once it has settled, or None if that many sweeps were not enough."""
     accelerator = Accelerator(plan, iterate, gamma)
-    marks, blocks = iterate.marks, len(iterate.stale)
+    marks, blocks = iterate.marks, len(iterate.swept)
     while marks[FIRST] < blocks:
-        if marks[WORK] > sweeps * blocks * BLOCK:
+        if marks[CLOCK] > sweeps * blocks:
             return None
         report(float(marks[FIRST] / blocks))
         if sweep(plan, iterate, accelerator.relaxation, _PATIENCE):

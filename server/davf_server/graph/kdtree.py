@@ -13,7 +13,7 @@ import numpy as np
 from numba import njit
 
 from davf.arrays import Floats, Ints
-from davf_server.diffusion.compiled import kernel
+from davf_server.diffusion.compiled import kernel, lean
 from davf_server.graph.quickselect import select
 from davf_server.settings import granted_cpus
 
@@ -173,7 +173,7 @@ def _gather(
             loosest = max(loosest, bounds[i])
 
 
-@njit(inline="always")
+@lean
 def _measure(block: Floats, own: Floats, i: int, power: float, bound: float, sums: Floats) -> bool:
     """Put the distances from point i to a leaf in `sums`, and return whether any is in bounds."""
     width = len(block)

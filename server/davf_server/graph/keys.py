@@ -7,13 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from davf.arrays import AnyArray
-from davf_server.diffusion.compiled import prefetch
+from davf_server.diffusion.compiled import AHEAD, lean, prefetch
 
 _Words = NDArray[np.uint64]
 _Ids = NDArray[np.int32]
 
 _SALT = np.uint64(secrets.randbits(64))  # So that nobody can choose rows that collide.
-_AHEAD = 16  # How many rows early a slot, and then its key, are asked into the cache.
 
 
 class KeyIndex:
@@ -85,7 +84,7 @@ def _probe(
     return _probe_at(width, words, ids, table, salt, insert)
 
 
-@numba.njit(inline="always")
+@lean
 def _probe_at(
     width: int,
     words: _Words,
@@ -103,9 +102,9 @@ def _probe_at(
             code ^= code >> np.uint64(32)
         ids[row] = (code * np.uint64(0xD6E8FEB86659FD93)) >> np.uint64(32) & mask
     for row in range(rows):
-        if row + 2 * _AHEAD < rows:
-            prefetch(slots, ids[row + 2 * _AHEAD])
-            prefetch(keys, slots[np.uint32(ids[row + _AHEAD])] * width)
+        if row + 2 * AHEAD < rows:
+            prefetch(slots, ids[row + 2 * AHEAD])
+            prefetch(keys, slots[np.uint32(ids[row + AHEAD])] * width)
         slot = np.uint32(ids[row])
         found = slots[slot]
         while found >= 0:

@@ -26,6 +26,16 @@ def test_it_agrees_with_policy_iteration(rewards, gamma):
         assert (solution.action_values <= worst_tried)[~tried].all()
 
 
+def test_a_wide_noisy_graph_agrees_with_value_iteration():
+    graph = graphs.resample(graphs.grid(graphs.four_rooms_cells(101), slip=0.2), 5)
+    rows, nodes = 4 * graph.tails + graph.actions, len(graph.nodes)
+    tries, values = np.maximum(np.bincount(rows, graph.counts, 4 * nodes), 1), np.zeros(nodes)
+    for _ in range(600):
+        ahead = graph.reward_sums + 0.9 * graph.counts * ~graph.terminated * values[graph.heads]
+        values = (np.bincount(rows, ahead, 4 * nodes) / tries).reshape(nodes, 4).max(axis=1)
+    np.testing.assert_allclose(diffuse(problem_of(graph, 0.9), "bellman").values, values, 1e-7)
+
+
 def test_it_prefers_a_large_goal_far_away_to_a_small_one_near():
     corridor = [(node, 0, node + 1, 0, 1, 0) for node in range(10)]
     solution = diffuse(

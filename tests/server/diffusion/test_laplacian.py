@@ -1,5 +1,7 @@
 import numpy as np
 import pytest
+from scipy.sparse import csc_array, eye_array
+from scipy.sparse.linalg import spsolve
 
 from benchmarks import graphs
 from davf_server.diffusion import sweeps
@@ -85,3 +87,42 @@ def test_a_path_of_20000_steps_keeps_its_slope(walk, gamma, monkeypatch):
     values = solution.values[:-1]
     np.testing.assert_allclose(values / values[-1], np.exp(logs), 1e-6, 1e-318)
     np.testing.assert_allclose(solution.potentials[:-1], 1 - logs / logs[0], atol=1e-9)
+
+
+def sparse_walk(graph, gamma):
+    """Return the observed walk's values by SciPy's direct solver."""
+    nodes, going = len(graph.nodes), ~graph.terminated
+    visits = np.maximum(np.bincount(graph.tails, graph.counts, nodes), 1)
+    chances = (graph.counts / visits[graph.tails])[going]
+    moves = csc_array((chances, (graph.tails[going], graph.heads[going])), (nodes, nodes))
+    rewards = np.bincount(graph.tails, graph.reward_sums, nodes) / visits
+    return spsolve(eye_array(nodes, format="csc") - gamma * moves, rewards)
+
+
+@pytest.mark.parametrize("gamma", [0.5, 0.99, 0.999])
+def test_wide_graphs_whose_blocks_are_swept_as_vectors_agree_with_a_direct_solve(gamma):
+    noisy = graphs.resample(graphs.grid(graphs.four_rooms_cells(101), slip=0.2), 8)
+    for graph in (noisy, graphs.random_graph(1500, outcomes=2)):
+        values = diffuse(problem_of(graph, gamma), "laplacian").values
+        np.testing.assert_allclose(values, sparse_walk(graph, gamma), 1e-7, 1e-300)
+
+
+def test_over_relaxation_leaves_no_error_on_one_way_roads():
+    room = graphs.grid(graphs.open_cells(20))
+    columns = room.tails, room.actions, room.heads, room.terminated, room.counts, room.reward_sums
+    roads = [(node, 0, node - 100 if node >= 500 else 0, 0, 1, 0) for node in range(400, 60_000)]
+    graph = of_edges([*np.column_stack(columns), *roads])
+    np.testing.assert_allclose(diffuse(graph, "laplacian").values, sparse_walk(graph, 0.99), 1e-7)
+
+
+def test_a_wide_graph_keeps_its_slope_where_values_underflow():
+    graph, gamma = graphs.grid(graphs.open_cells(80)), 0.001
+    heads = np.where(graph.terminated, -1, graph.heads).reshape(-1, 4)
+    logs = np.full(len(graph.nodes) + 1, -np.inf)
+    logs[-1] = -np.log(gamma)  # Stands for the goal's reward.
+    for _ in range(200):
+        logs[:-2] = np.log(gamma / 4) + np.logaddexp.reduce(logs[heads], axis=1)
+    low, high = logs[:-2].min(), logs[:-2].max()
+    assert low < -1000
+    potentials = diffuse(problem_of(graph, gamma), "laplacian").potentials
+    np.testing.assert_allclose(potentials[:-1], (logs[:-2] - low) / (high - low), atol=1e-9)
