@@ -35,13 +35,31 @@ def dtype_of(code: "space_pb2.Dtype.ValueType", what: str) -> np.dtype[Any]:
     return _DTYPES[code]
 
 
-def pack(array: AnyArray, *, as_numbers: bool = False) -> space_pb2.Array:
-    """Encode an array in row-major order, as raw bytes unless `as_numbers`."""
+def pack(
+    array: AnyArray, into: space_pb2.Array | None = None, *, as_numbers: bool = False
+) -> space_pb2.Array:
+    """Encode an array in row-major order, as raw bytes unless `as_numbers`.
+
+    Filling an empty field `into` saves the copy that its message's constructor would make.
+    """
+    message = space_pb2.Array() if into is None else into
     if as_numbers and array.dtype.kind == "f":
-        return space_pb2.Array(floats=array.ravel().tolist())
-    if as_numbers and (array.dtype != np.uint64 or array.max(initial=0) < 2**63):
-        return space_pb2.Array(ints=array.astype(np.int64).ravel().tolist())
-    return space_pb2.Array(dtype=dtype_code(array.dtype), data=array.tobytes())
+        message.floats.extend(array.ravel().tolist())
+    elif as_numbers and (array.dtype != np.uint64 or array.max(initial=0) < 2**63):
+        message.ints.extend(array.astype(np.int64).ravel().tolist())
+    else:
+        message.dtype, message.data = dtype_code(array.dtype), array.tobytes()
+    return message
+
+
+def narrowed(array: AnyArray) -> AnyArray:
+    """Return the same numbers in a smaller type of integer, if one holds them all."""
+    low, high = array.min(initial=0), array.max(initial=0)
+    for bits in (8, 16, 32):
+        if bits < 8 * array.itemsize and -(2 ** (bits - 1)) <= low and high < 2 ** (bits - 1):
+            narrow = array.astype(f"int{bits}")
+            return narrow if array.dtype.kind != "f" or (narrow == array).all() else array
+    return array
 
 
 def unpack(message: space_pb2.Array, what: str = "the array") -> AnyArray:

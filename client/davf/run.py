@@ -1,7 +1,8 @@
 """A handle on one run."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cached_property
+from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -151,13 +152,11 @@ class Run:
             table=pb.TableRef(version=version or 0, series=series or ""),
             known_version=0 if held is None else held.version,
         )
-        answers = list(self.client.connection.stream("GetTable", request, _TRANSFER_SECONDS))
-        if held is not None and answers[0].not_modified:
+        answers = self.client.connection.stream("GetTable", request, _TRANSFER_SECONDS)
+        first = next(answers)
+        if held is not None and first.not_modified:
             return held
-        whole = answers.pop(0).part
-        while answers:
-            whole.MergeFrom(answers.pop(0).part)
-        return self._hold(whole)
+        return self._hold(first.part, (answer.part for answer in answers))
 
     def status(self) -> Status:
         """Fetch the run's counts and its diagnosis."""
@@ -182,7 +181,7 @@ class Run:
 
     def graph(self, **options: Any) -> Graph:
         """Fetch the graph that a diffusion with these options would see."""
-        request = pb.GetGraphRequest(run=self.ref, options=encode_options(options))
+        request = pb.GetGraphRequest(run=self.ref, options=encode_options(options), narrow=True)
         answers = self.client.connection.stream("GetGraph", request, _TRANSFER_SECONDS)
         return Graph.from_parts(answer.part for answer in answers)
 
@@ -195,10 +194,11 @@ class Run:
         """Delete the run with its episodes and tables."""
         self.client.connection.call("DeleteRun", pb.DeleteRunRequest(run=self.ref))
 
-    def _hold(self, message: table_pb2.Table) -> Table:
+    def _hold(self, first: table_pb2.Table, rest: Iterable[table_pb2.Table] = ()) -> Table:
         table = self._table
-        if table is None or table.version != message.info.version:
-            table = self._table = Table.from_proto(message, (self.observations, self.actions))
+        if table is None or table.version != first.info.version:
+            layouts = self.observations, self.actions
+            table = self._table = Table.from_parts(chain([first], rest), layouts)
         return table
 
     def _request(
@@ -208,7 +208,7 @@ class Run:
         for field, observations in (("sources", sources), ("sinks", sinks)):
             if observations is not None:
                 rows, _ = self.observations.rows_of(observations, bounded=False)
-                getattr(request, field).CopyFrom(pack(rows))
+                pack(rows, getattr(request, field))
         if features is not None:
             try:
                 observations, matrix = features
@@ -222,8 +222,8 @@ class Run:
                 raise InvalidInput(
                     f"features needs a row for each of {len(rows)} observations; got {len(matrix)}"
                 )
-            request.featured.CopyFrom(pack(rows))
-            request.features.CopyFrom(pack(matrix))
+            pack(rows, request.featured)
+            pack(matrix, request.features)
         return request
 
 

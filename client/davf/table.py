@@ -1,9 +1,10 @@
 """A table of values, evaluated where it is held."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -138,7 +139,7 @@ class Table:
             raise DamagedData(f"{path} is not a table that this version of davf can read")
         try:
             return cls.from_proto(pb.Table.FromString(data[len(_FILE_MAGIC) :]))
-        except (DecodeError, ValueError, DavfError):
+        except (DecodeError, ValueError, KeyError, MemoryError, DavfError):
             raise DamagedData(f"{path} is damaged or cut short; save the table again") from None
 
     def parts(self) -> Iterator[pb.Table]:
@@ -161,31 +162,39 @@ class Table:
             columns["action_values"] = self.node_action_values
         step = max(1, _PART_BYTES // sum(column[:1].nbytes for column in columns.values()))
         for start in range(0, len(self), step):
-            rows = {name: pack(column[start : start + step]) for name, column in columns.items()}
-            yield pb.Table(rows=[pb.TableRows(**rows)])
+            part = pb.Table()
+            rows = part.rows.add()
+            for name, column in columns.items():
+                pack(column[start : start + step], getattr(rows, name))
+            yield part
 
     @classmethod
     def from_proto(cls, message: pb.Table, layouts: tuple[Layout, Layout] | None = None) -> "Table":
         """Decode a whole table. A caller that holds the run's `layouts` saves rebuilding them."""
+        return cls.from_parts([message], layouts)
+
+    @classmethod
+    def from_parts(
+        cls, parts: Iterable[pb.Table], layouts: tuple[Layout, Layout] | None = None
+    ) -> "Table":
+        """As `from_proto`, but take the parts in as they come."""
+        parts = iter(parts)
+        message = next(parts)
         observations, actions = layouts or (
             Layout(message.observation_space),
             Layout(message.action_space, "action"),
         )
-
-        def column(name: str, *shape: int) -> AnyArray:
-            joined = np.concatenate([unpack(getattr(rows, name)) for rows in message.rows])
-            return joined.reshape(message.info.nodes, *shape)
-
-        has_actions = any(rows.HasField("action_values") for rows in message.rows)
+        slices = (rows for part in chain([message], parts) for rows in part.rows)
+        columns = _join(slices, message.info.nodes)
         return cls(
             info=TableInfo.from_proto(message.info),
             observations=observations,
             actions=actions,
-            nodes=column("nodes", -1),
-            node_values=column("values"),
-            node_potentials=column("potentials"),
-            node_action_values=column("action_values", -1) if has_actions else None,
-            node_labels=column("labels"),
+            nodes=columns["nodes"],
+            node_values=columns["values"][:, 0],
+            node_potentials=columns["potentials"][:, 0],
+            node_action_values=columns.get("action_values"),
+            node_labels=columns["labels"][:, 0],
             default_value=message.default_value,
             default_potential=message.default_potential,
             # A copy, since a field would keep the whole message's memory alive.
@@ -264,6 +273,25 @@ class Table:
                 'diffuse with method="bellman" on a run with discrete actions'
             )
         return _padded(self.node_action_values, self.default_value)
+
+
+def _join(slices: Iterable[pb.TableRows], nodes: int) -> dict[str, AnyArray]:
+    """Return each column with a row for each node."""
+    columns: dict[str, AnyArray] = {}
+    start = 0
+    for rows in slices:
+        arrays = {field.name: unpack(array) for field, array in rows.ListFields()}
+        count = len(arrays["values"])
+        for name, array in arrays.items():
+            if not start:
+                columns[name] = np.empty((nodes, array.reshape(count, -1).shape[1]), array.dtype)
+            columns[name][start : start + count] = array.reshape(count, -1)
+        if arrays.keys() != columns.keys():
+            break
+        start += count
+    if start != nodes:
+        raise DamagedData(f"the table has {start} whole rows for {nodes} nodes")
+    return columns
 
 
 def _padded(column: AnyArray, default: float) -> AnyArray:

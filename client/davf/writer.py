@@ -13,7 +13,7 @@ from weakref import WeakSet
 import numpy as np
 
 from davf import limits
-from davf.arrays import AnyArray, dtype_code
+from davf.arrays import AnyArray, narrowed, pack
 from davf.batch import check_counts, check_rewards
 from davf.errors import DavfError, InvalidInput, LimitExceeded
 from davf.limits import LARGEST_REWARD
@@ -278,21 +278,15 @@ class Writer:
         self, rows: AnyArray, actions: AnyArray, rewards: AnyArray, pieces: Sequence[Piece]
     ) -> None:
         # The server writes every byte to its disk, so each column travels as narrow as it can.
-        small = rewards.clip(-128, 127).astype(np.int8)
-        rewards = small if (small == rewards).all() else rewards
+        rewards = narrowed(rewards)
         rows = rows.astype(self.run.observations.wire_dtype, copy=False)
         actions = actions.astype(self.run.actions.wire_dtype, copy=False)
         request = service_pb2.StreamTransitionsRequest()
-        batch = request.batch  # Filled in place: a constructor would copy each column again.
-        batch.pieces.extend(pieces)
-        size = _PIECE_BYTES * len(pieces)
-        for field, column in zip(
-            (batch.observations, batch.actions, batch.rewards),
-            (rows, actions, rewards),
-            strict=True,
-        ):
-            field.dtype, field.data = dtype_code(column.dtype), column.tobytes()
-            size += column.nbytes
+        request.batch.pieces.extend(pieces)
+        pack(rows, request.batch.observations)
+        pack(actions, request.batch.actions)
+        pack(rewards, request.batch.rewards)
+        size = rows.nbytes + actions.nbytes + rewards.nbytes + _PIECE_BYTES * len(pieces)
         self._outbox.put(request, size)
 
     def _empty(self) -> None:

@@ -23,6 +23,7 @@ log = structlog.get_logger()
 
 def launch(settings: Settings) -> None:
     """Run the gRPC server, the sidecar or both, until SIGTERM or SIGINT."""
+    memory.reuse_freed()
     if settings.parent_pid:
         when_orphaned(settings.parent_pid, lambda: os.kill(os.getpid(), signal.SIGTERM))
     with ExitStack() as stack:
@@ -42,7 +43,6 @@ def launch(settings: Settings) -> None:
         _listen(settings.host, settings.port, "--port").close()  # gRPC would not say why it failed.
         # The keeper's thread may be busy in Python while a call waits for the interpreter.
         sys.setswitchinterval(0.0005)
-        memory.reuse(64 << 20)
         asyncio.run(_serve(settings, data_dir, sidecar_socket))
 
 

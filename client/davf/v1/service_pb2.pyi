@@ -568,8 +568,13 @@ class GetGraphRequest(_message.Message):
     RUN_FIELD_NUMBER: _builtins.int
     OPTIONS_FIELD_NUMBER: _builtins.int
     AS_NUMBERS_FIELD_NUMBER: _builtins.int
+    NARROW_FIELD_NUMBER: _builtins.int
     as_numbers: _builtins.bool
     """Send arrays as repeated numbers, not as bytes."""
+    narrow: _builtins.bool
+    """Send whole numbers in the narrowest type that holds them, which may differ from part to part.
+    Nodes keep their type.
+    """
     @_builtins.property
     def run(self) -> Global___RunRef: ...
     @_builtins.property
@@ -582,10 +587,11 @@ class GetGraphRequest(_message.Message):
         run: Global___RunRef | None = ...,
         options: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
         as_numbers: _builtins.bool = ...,
+        narrow: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["run", b"run"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["as_numbers", b"as_numbers", "options", b"options", "run", b"run"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["as_numbers", b"as_numbers", "narrow", b"narrow", "options", b"options", "run", b"run"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -15,7 +15,7 @@ from davf.arrays import AnyArray
 Indices: TypeAlias = NDArray[np.uint32]
 """Unsigned, so that compiled code skips its check for negative indices."""
 
-Index: TypeAlias = Any
+Index: TypeAlias = int | np.integer[Any]
 """An integer in a kernel, where even `range` may give an unsigned one."""
 
 AHEAD = 16

@@ -17,7 +17,7 @@ _BOTTOMLESS = 1 << 30
 
 @lean
 def back_up_deep(
-    plan: Schedule, values: Floats, announced: Floats, depths: Ints, node: Index
+    plan: Schedule, values: Floats, announced: Floats, depths: Ints, node: int
 ) -> float:
     """Move a node to a depth that suits the worth of its best choice, and return that."""
     value, depth = _best(plan, values, depths, node)

@@ -74,7 +74,7 @@ def sweep(plan: Schedule, iterate: Iterate, relaxation: float, patience: int) ->
             low, high = np.uint64(block * BLOCK), np.uint64(min(nodes, (block + 1) * BLOCK))
             if level == MIXED:
                 for node in range(low, high):
-                    total = back_up_deep(plan, values, announced, depths, np.int64(node))
+                    total = back_up_deep(plan, values, announced, depths, int(node))
                     _relax(iterate, node, total, relaxation, depths[node])
                 levels[block] = shared_depth(plan, depths, np.int64(low), np.int64(high))
             elif is_walk and high < nodes and not plan.circular[block]:

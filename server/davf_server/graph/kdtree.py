@@ -37,6 +37,11 @@ class Tree(NamedTuple):
     """[leaves, width, _LEAF] Each leaf's points as columns, padded with infinity."""
 
 
+def filled_leaves(tree: Tree) -> Ints:
+    """Return the leaves that hold points."""
+    return np.flatnonzero(np.diff(tree.spans[len(tree.blocks) :]))
+
+
 class Neighbours(NamedTuple):
     """Each point that asked, in the tree's order, has the next `counts[i]` of `found`."""
 
@@ -48,7 +53,10 @@ class Neighbours(NamedTuple):
 
 @kernel
 def plant(points: Floats) -> Tree:
-    """Split [N, width] points at the median of their widest dimension until leaves are small."""
+    """Split [N, width] points near the median of their widest dimension, into full leaves.
+
+    A leaf takes as long to search however few points it has, so the spare leaves are left empty.
+    """
     count, width = points.shape
     leaves = 1
     while leaves * _LEAF < count:
@@ -75,8 +83,9 @@ def plant(points: Floats) -> Tree:
             continue
         for i in range(start, end):
             keys[i] = points[order[i], widest]
-        middle = (start + end) // 2
-        select(keys[start:end], order[start:end], middle - start)
+        middle = min(end, start + -(-(end - start) // (2 * _LEAF)) * _LEAF)
+        if middle < end:
+            select(keys[start:end], order[start:end], middle - start)
         spans[2 * box, 0], spans[2 * box, 1] = start, middle
         spans[2 * box + 1, 0], spans[2 * box + 1, 1] = middle, end
     return Tree(order, spans, lows, highs, blocks)

@@ -72,10 +72,9 @@ def _scales(steps: Steps, options: RadiusOptions) -> Floats:
 def _typical_bound(tree: kdtree.Tree, power: float) -> float:
     """Return the distance within which half the states have the typical number of neighbours."""
     wanted = min(_TYPICAL_NEIGHBOURS, len(tree.order) - 1)
-    every = max(1, len(tree.blocks) // _SAMPLED_LEAVES)
-    parts = kdtree.search(
-        tree, power, np.inf, wanted, np.arange(every // 2, len(tree.blocks), every)
-    )
+    leaves = kdtree.filled_leaves(tree)
+    every = max(1, len(leaves) // _SAMPLED_LEAVES)
+    parts = kdtree.search(tree, power, np.inf, wanted, leaves[every // 2 :: every].copy())
     return float(np.median(np.concatenate([part.farthest for part in parts])))
 
 
@@ -85,7 +84,7 @@ def _neighbours(tree: kdtree.Tree, power: float, bound: float, cap: int) -> tupl
         return np.zeros_like(tree.order), tree.order[:0]
     parts, total = [], 0
     cap = min(cap, len(tree.order))
-    for part in kdtree.search(tree, power, bound, cap, np.arange(len(tree.blocks))):
+    for part in kdtree.search(tree, power, bound, cap, kdtree.filled_leaves(tree)):
         parts.append(part)
         if (total := total + len(part.found)) > MOST_NEIGHBOUR_EDGES:
             raise LimitExceeded(

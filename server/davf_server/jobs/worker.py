@@ -62,6 +62,7 @@ def _load_the_rest() -> None:
 def main() -> None:
     """Serve the socket that is standard input."""
     parent, preload_torch, memory_mb = map(int, sys.argv[1:])
+    memory.reuse_freed()
     when_orphaned(parent, lambda: os._exit(0))
     logs.configure("error")
     os.nice(5)  # The server's calls come first,
@@ -69,7 +70,6 @@ def main() -> None:
         Path("/proc/self/oom_score_adj").write_text("1000")
     if memory_mb:
         resource.setrlimit(resource.RLIMIT_DATA, (memory_mb << 20, memory_mb << 20))
-    memory.reuse(256 << 20)
     kernels.load_common()
     if preload_torch:
         threading.Thread(target=_load_the_rest, daemon=True).start()

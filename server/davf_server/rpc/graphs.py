@@ -18,9 +18,11 @@ _ALWAYS_SENT = 4
 class _Transfer:
     """A copy of a graph on its way to one client."""
 
-    def __init__(self, graph: Graph, as_numbers: bool) -> None:
+    def __init__(self, graph: Graph, request: pb.GetGraphRequest) -> None:
         self.size = sum(column.nbytes for column in vars(graph).values())
-        self.parts: Iterator[run_pb2.GraphPart] | None = graph.parts(as_numbers=as_numbers)
+        self.parts: Iterator[run_pb2.GraphPart] | None = graph.parts(
+            as_numbers=request.as_numbers, narrow=request.narrow
+        )
 
 
 class GraphCalls:
@@ -37,7 +39,7 @@ class GraphCalls:
     ) -> AsyncIterator[pb.GetGraphResponse]:
         run = self._registry.find(request.run)
         options = read_options(request.options, run.spec)
-        transfer = _Transfer(await self._scheduler.graph(run, options), request.as_numbers)
+        transfer = _Transfer(await self._scheduler.graph(run, options), request)
         while transfer.parts is not None:
             if (part := next(transfer.parts, None)) is None:
                 return

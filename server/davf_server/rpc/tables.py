@@ -81,11 +81,9 @@ class TableCalls:
         key = run.id, kept.version
         table = self._decoded.pop(key, None)
         if table is None:
-            message = table_pb2.Table()
-            async for part in self._parts(run, kept):
-                message.MergeFromString(part)
+            parts = map(table_pb2.Table.FromString, [part async for part in self._parts(run, kept)])
             layouts = run.spec.observations, run.spec.actions
-            table = await asyncio.to_thread(Table.from_proto, message, layouts)
+            table = await asyncio.to_thread(Table.from_parts, parts, layouts)
         self._decoded[key] = table
         if len(self._decoded) > _DECODED_TABLES:
             del self._decoded[next(iter(self._decoded))]

@@ -55,6 +55,11 @@ class Files:
         self._logs[run] = name, end + len(blob)
         return self._write(name, end, [blob])[0]
 
+    def uncache(self, place: str) -> None:
+        """Let the system reuse the memory that holds a file which is unlikely to be read again."""
+        with suppress(OSError), open(self._folder / _name(place), "rb") as file:
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
     def close_log(self, run: int) -> None:
         """Add no more to the file of a run's log, whose places are about to be released."""
         name, end = self._logs.pop(run, ("", 0))

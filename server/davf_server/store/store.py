@@ -127,6 +127,9 @@ class Store:
             "INSERT INTO diffusions VALUES (?, ?, ?, ?, ?, ?, ?)",
             (run, number, message.id, version, message.series, size, message.SerializeToString()),
         )
+        before = "run = ? AND version = ? - 1 AND part = 0"
+        for place in self._places("table_parts", before, run, message.table.version):
+            self._files.uncache(place)
         blobs = zip(map(crc32, parts), self._hold(parts), strict=True)
         self.db.executemany(
             "INSERT INTO table_parts VALUES (?, ?, ?, ?, ?)",
