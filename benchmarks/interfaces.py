@@ -35,9 +35,10 @@ def main() -> None:
         tempfile.TemporaryDirectory() as folder,
     ):
         client.create_run("floats", FLOATS, MOVES)
-        if bench.wants(case := "Node: durable batches of 17 floats, per transition"):
-            ours, theirs = (_node(to, "batch", "floats") for to in (server.address, bare))
-            bench.record(case, Row(ours, {"a server that discards": theirs}, 0.5))
+        for how, what in {"streamed": "stream", "one at a time": "batch"}.items():
+            if bench.wants(case := f"Node: durable batches of 17 floats, {how}, per transition"):
+                ours, theirs = (_node(to, what, "floats") for to in (server.address, bare))
+                bench.record(case, Row(ours, {"a server that discards": theirs}, 0.5))
         for side in (31,) if bench.quick else (45, 447):
             graph = graphs.grid(graphs.maze_cells(side, seed=7))
             run = graphs.create_run(client, str(side), graph)

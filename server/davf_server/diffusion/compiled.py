@@ -26,7 +26,8 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 def kernel(function: _Function, **options: Any) -> _Function:
     """Compile a function on its first call, and keep the machine code on disk."""
-    jit = numba.njit(cache=True, error_model="numpy", **{"fastmath": {"contract"}, **options})
+    usual = {"error_model": "numpy", "fastmath": {"contract"}, "no_cfunc_wrapper": True}
+    jit = numba.njit(cache=True, **usual | options)
     return cast(_Function, jit(function))
 
 

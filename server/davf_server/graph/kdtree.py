@@ -10,7 +10,6 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
 from davf.arrays import Floats, Ints
 from davf_server.diffusion.compiled import kernel, lean
@@ -107,7 +106,7 @@ def search(tree: Tree, power: float, bound: float, cap: int, leaves: Ints) -> It
             yield from pool.map(answer, parts)
 
 
-@njit(cache=True, nogil=True)
+@partial(kernel, nogil=True)
 def _search(tree: Tree, power: float, bound: float, cap: int, leaves: Ints) -> Neighbours:
     spans = tree.spans[len(tree.blocks) + leaves]
     count = (spans[:, 1] - spans[:, 0]).sum()

@@ -1,13 +1,13 @@
 """Numbers distinct rows in the order in which they are first seen."""
 
 import secrets
+from functools import partial
 
-import numba
 import numpy as np
 from numpy.typing import NDArray
 
 from davf.arrays import AnyArray
-from davf_server.diffusion.compiled import AHEAD, lean, prefetch
+from davf_server.diffusion.compiled import AHEAD, kernel, lean, prefetch
 
 _Words = NDArray[np.uint64]
 _Ids = NDArray[np.int32]
@@ -71,7 +71,7 @@ def warm() -> None:
     KeyIndex(8).add(np.zeros((1, 1), np.int64))
 
 
-@numba.njit(cache=True, nogil=True)
+@partial(kernel, nogil=True)
 def _probe(
     words: _Words, ids: _Ids, keys: _Words, slots: _Ids, count: int, salt: np.uint64, insert: bool
 ) -> tuple[int, int]:
