@@ -10,7 +10,7 @@ import sys
 from pathlib import Path
 
 from benchmarks.timing import RESULTS, Benchmark
-from davf_server.settings import granted_cpus
+from davf.cpus import granted_cpus
 
 NAMES = (
     "ingest",

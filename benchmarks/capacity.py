@@ -35,11 +35,11 @@ def main() -> None:
         process = psutil.Process(server.process.pid)
         for callers in (1, 16, 256):
             runs = max(1, callers // 4)
-            if bench.wants(case := f"batches of {STEPS} steps: {callers} writers, {runs} runs"):
+            if bench.wants(case := f"batches of {STEPS} steps; writers: {callers}, runs: {runs}"):
                 request = _writing(client, runs)
                 bench.record(case, _saturate(server.address, process, request, callers, seconds))
         for callers in (1, 16):
-            if bench.wants(case := f"`bellman` tables of 1,024 nodes: {callers} agents and runs"):
+            if bench.wants(case := f"`bellman` tables of 1,024 nodes; runs: {callers}"):
                 request = _diffusing(client, callers)
                 bench.record(case, _saturate(server.address, process, request, callers, seconds))
         if bench.wants(case := "creating a run"):

@@ -53,10 +53,8 @@ def main() -> None:
     bench = Benchmark.from_command_line("solvers", __doc__)
     small, large = (1000, 10_000) if bench.quick else (100_000, 1_000_000)
     with davf.connect(timeout=600) as client:
-        for kind in GRAPHS:
-            _beside_peers(bench, client, kind, small)
-        for kind in ("rooms", "noisy rooms", "noisy random"):
-            _beside_peers(bench, client, kind, large)
+        for states, kind in itertools.product((small, large), GRAPHS):
+            _beside_peers(bench, client, kind, states)
     for method in ("bellman", "laplacian"):
         for edges in (small, large, 10 * large):
             _growth(bench, method, edges)

@@ -1,7 +1,6 @@
 """The `davf-agent` command. Its imports wait for a subcommand, so that `--help` is instant."""
 
 import argparse
-import os
 import re
 import secrets
 import signal
@@ -11,6 +10,7 @@ from functools import partial
 from pathlib import Path
 
 import davf
+from davf.cpus import granted_cpus
 from davf_agents.catalogue import AGENTS, EXPERIMENTS, Entry
 
 _DEFAULT_STEPS = 200_000
@@ -134,12 +134,8 @@ def _parser() -> argparse.ArgumentParser:
     for each in (train, experiment):
         each.add_argument("--address", help="the server ($DAVF_ADDRESS, else a private one)")
     for each in (demo, experiment):
-        each.add_argument("--workers", type=_positive, default=_cpus(), help="(%(default)s)")
+        each.add_argument("--workers", type=_positive, default=granted_cpus(), help="(%(default)s)")
     return parser
-
-
-def _cpus() -> int:
-    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
 
 def _whole(text: str, least: int = 0) -> int:

@@ -4,7 +4,7 @@ MESSAGE_BYTES = 32 << 20
 """The largest request that the server reads."""
 
 PART_BYTES = 1 << 20
-"""What batches, table parts and pages are cut to, well below gRPC's 4 MiB default."""
+"""What batches, graph parts and pages are cut to, well below gRPC's 4 MiB default."""
 
 PAGE_ITEMS = 5000
 """The most items on one page of a list."""

@@ -65,7 +65,7 @@ def _about_table(
             yield (
                 "no_table",
                 "Reward has been seen, but no table has been made from it. Call run.diffuse(), "
-                "or wrap the environment in ShapeReward.",
+                "run davf diffuse, or wrap the environment in ShapeReward.",
             )
         return
     newer = status.transitions - table.transitions

@@ -10,17 +10,8 @@ from typing import Literal, Self
 from pydantic import Field, FilePath, SecretStr, model_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
+from davf.cpus import granted_cpus
 from davf.token import check_token, read_token
-
-
-def granted_cpus() -> int:
-    """Count the CPUs that this process may really use, a container's quota included."""
-    cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    try:
-        quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
-        return max(1, min(cpus, int(quota) // int(period)))
-    except (OSError, ValueError):  # No cgroup, or a quota of "max".
-        return cpus
 
 
 class Settings(BaseSettings):

@@ -26,7 +26,11 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 def kernel(function: _Function, **options: Any) -> _Function:
     """Compile a function on its first call, and keep the machine code on disk."""
-    usual = {"error_model": "numpy", "fastmath": {"contract"}, "no_cfunc_wrapper": True}
+    usual: dict[str, Any] = {
+        "error_model": "numpy",
+        "fastmath": {"contract"},
+        "no_cfunc_wrapper": True,
+    }
     jit = numba.njit(cache=True, **usual | options)
     return cast(_Function, jit(function))
 

@@ -12,9 +12,9 @@ from typing import NamedTuple
 import numpy as np
 
 from davf.arrays import Floats, Ints
+from davf.cpus import granted_cpus
 from davf_server.diffusion.compiled import kernel, lean
 from davf_server.graph.quickselect import select
-from davf_server.settings import granted_cpus
 
 _LEAF = 64
 _PART = 1 << 22  # The most neighbours in one part of an answer.

@@ -8,10 +8,10 @@ import torch
 from torch import Tensor
 
 from davf.arrays import AnyArray
+from davf.cpus import granted_cpus
 from davf.errors import InvalidInput, LimitExceeded
 from davf_server.diffusion.gcn.options import GcnOptions
 from davf_server.diffusion.problem import Report
-from davf_server.settings import granted_cpus
 
 LARGEST_NETWORK = 1 << 28
 """The most that nodes times the sum of the layers' widths may be."""
