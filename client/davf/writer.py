@@ -60,7 +60,8 @@ class Writer:
         self._linger = linger
         self._encode_observation = run.observations.encode
         self._encode_action = run.actions.encode
-        step_bytes = run.observations.low.nbytes + run.actions.low.nbytes + 8
+        layouts = run.observations, run.actions
+        step_bytes = sum(layout.width * layout.wire_dtype.itemsize for layout in layouts) + 8
         self._batch_steps = max(1, limits.PART_BYTES // step_bytes)
         self._closed = False
         self._begin(id)

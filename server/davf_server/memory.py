@@ -6,7 +6,7 @@ import threading
 import time
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
-_KEPT_SECONDS = 10
+_KEPT_SECONDS = 30
 
 
 def reuse_freed() -> None:

@@ -18,7 +18,7 @@ Indices: TypeAlias = NDArray[np.uint32]
 Index: TypeAlias = int | np.integer[Any]
 """An integer in a kernel, where even `range` may give an unsigned one."""
 
-AHEAD = 16
+AHEAD = 64
 """How many turns of a loop a `prefetch` comes before its use."""
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
