@@ -96,11 +96,11 @@ def soak(data_dir: Path, kills: int, writers: int = 4, seed: int = 0) -> Tally:
 
 
 def _write(run: davf.Run, number: int, acknowledged: c_int64, stop: c_bool) -> None:
-    """Walk a ring, flushing at random so that kills meet lone batches and backlogs alike."""
+    """Walk a ring, flushing at random so that kills meet batches in rows and in files."""
     rng, steps = random.Random(number), 0
     with run.writer(timeout=_PATIENCE_SECONDS) as writer:
         while not stop.value:
-            for _ in range(rng.choice([1, 7, 300, 5000])):
+            for _ in range(rng.choice([1, 7, 300, 5000, 60_000])):
                 if steps % EPISODE_STEPS == 0:
                     writer.reset(number * RING + steps % RING)
                 steps += 1

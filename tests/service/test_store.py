@@ -8,10 +8,10 @@ from contextlib import closing
 
 import numpy as np
 import pytest
-from filelock import FileLock
 from gymnasium.spaces import Box, Discrete
 
 import davf
+from davf_server.store.files import Files
 from tests.service.support import complaint, corridor, run_server, walk
 from tests.support import Server
 
@@ -130,7 +130,7 @@ def test_files_go_with_their_rows_but_not_during_a_backup(start_server):
         needed = files(server.data_dir)
         doomed = corridor(client, "doomed", 5000)
         doomed.diffuse()
-        with FileLock(server.data_dir / "backup.lock"):
+        with Files(server.data_dir).kept():
             doomed.delete()
             assert files(server.data_dir) > needed
         kept.reset_graph()

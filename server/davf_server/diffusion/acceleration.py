@@ -53,6 +53,7 @@ class Accelerator:
         closing_in = self.relaxation == 1 and left_over < self._left_over / 2  # On a leap.
         stuck = after > _SHRINKING * self._size
         self._left_over, self._size = left_over, after
+        busy = 2 * (marks[CLOCK] - clock) > horizon - first
         may_leap = self._leaps < _LEAPS and not marks[DEEP]
         if may_leap and abs(ratio) > 0.5 and _GAIN * left_over < min(1.0, 1 - ratio):
             # Each change is `ratio` times the last, so the rest of them sum as a geometric series.
@@ -60,9 +61,7 @@ class Accelerator:
             window += ratio / (1 - ratio) * (window - earlier[1])
             window.clip(iterate.floor, iterate.ceiling, out=window)
             self._begin_again(first, horizon)
-        elif (
-            2 * (marks[CLOCK] - clock) > horizon - first and after < len(window) * iterate.drift**2
-        ):
+        elif busy and after < len(window) * iterate.drift**2:
             # Changes too small to matter add up, and keep waking the blocks that read them.
             self._begin_again(first, horizon)
         elif ratio > _ALIGNED * growth:

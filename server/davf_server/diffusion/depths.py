@@ -63,14 +63,14 @@ def _best(plan: Schedule, values: Floats, depths: Ints, node: int) -> tuple[floa
         top = min(level, depth)
         if best == -np.inf or _lift(total, level - top) > _lift(best, depth - top):
             best, depth = total, level
-    return _normal(best, depth) if best else (0.0, 0)
+    return _normal(best, depth if best else 0)
 
 
 @lean
 def _normal(mantissa: float, depth: int) -> tuple[float, int]:
     """Return a value at the shallower of the depths that suit it."""
-    if abs(mantissa) < UNIT:
-        return mantissa / UNIT, depth + 1
+    while 0 < abs(mantissa) < UNIT:
+        mantissa, depth = mantissa / UNIT, depth + 1
     if depth and abs(mantissa) >= 1.0:
         return mantissa * UNIT, depth - 1
     return mantissa, depth

@@ -151,11 +151,13 @@ def _best(plan: Schedule, values: Floats, node: Index) -> float:
 @lean
 def _relax(iterate: Iterate, node: Index, total: float, relaxation: float, depth: int) -> None:
     """Move a node by `relaxation` times its gap to `total`, but no further if it turns back."""
-    change, room = total - iterate.mantissas[node], 1 / UNIT if depth else 1.0
+    floor = np.sign(iterate.floor) * 2 / UNIT if depth else iterate.floor
+    ceiling = np.sign(iterate.ceiling) * 2 / UNIT if depth else iterate.ceiling
+    change = total - iterate.mantissas[node]
     excess = relaxation - 1 if (change > 0) == iterate.rising[node] else min(relaxation - 1, 0.0)
     total += excess * change
-    total = total if total > iterate.floor * room else iterate.floor * room
-    total = total if total < iterate.ceiling * room else iterate.ceiling * room
+    total = total if total > floor else floor
+    total = total if total < ceiling else ceiling
     iterate.mantissas[node], iterate.rising[node] = total, change > 0
 
 

@@ -19,7 +19,7 @@ def backup(data_dir: Path, target: Path) -> None:
         raise AlreadyExists(f"{target} exists; give the backup a new name")
     try:
         with (
-            files.keep,
+            files.kept(),
             closing(database.open_reader(path)) as source,
             database.drafted(target) as copy,
         ):

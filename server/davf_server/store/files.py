@@ -5,14 +5,13 @@ that point into it commit, and removed after the last of them has gone. So a cra
 that nothing points to, but never the reverse.
 """
 
+import fcntl
 import os
 import uuid
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from itertools import accumulate
 from pathlib import Path
-
-from filelock import FileLock
 
 FOLDER_NAME = "davf-blobs"
 
@@ -25,8 +24,6 @@ class Files:
     """The files of one store, and what the open transaction has done to them."""
 
     def __init__(self, data_dir: Path) -> None:
-        self.keep = FileLock(data_dir / "backup.lock")
-        """No file is removed while another process holds this."""
         self._folder = data_dir / FOLDER_NAME
         self._written: set[str] = set()
         self._made: set[str] = set()
@@ -36,6 +33,13 @@ class Files:
         """The file that each run's log is filling, and how far it has got."""
         self._closed_log = self._spare = ""
         """The next log takes over the file of one that has gone: writing over it costs half."""
+
+    @contextmanager
+    def kept(self) -> Iterator[None]:
+        """Stop the server from removing or reusing any file for the length of the block."""
+        with _opened(self._folder.parent) as folder:
+            fcntl.flock(folder, fcntl.LOCK_SH)
+            yield
 
     def read(self, place: str) -> bytes:
         name, start, size = place.split()
@@ -84,19 +88,19 @@ class Files:
         self._made = set()  # Even a commit that fails may have reached the disk.
 
     def end(self, *, committed: bool) -> None:
-        """Remove the files that the transaction has left unused. Any that resist go next time."""
+        """Remove the files that the transaction has left unused, or later if they are `kept`."""
         self._unused |= self._released if committed else self._made
         self._written, self._made, self._released = set(), set(), set()
         if not committed:
             self._logs.clear()
         if self._unused:
-            with suppress(OSError), self.keep.acquire(blocking=False):
+            with suppress(OSError), _opened(self._folder.parent) as folder:
+                fcntl.flock(folder, fcntl.LOCK_EX | fcntl.LOCK_NB)
                 if self._closed_log in self._unused and not self._spare:
                     self._spare = self._closed_log
                     self._unused.remove(self._spare)
-                for name in self._unused:
-                    (self._folder / name).unlink(missing_ok=True)
-                self._unused = set()
+                while self._unused:
+                    (self._folder / self._unused.pop()).unlink()
 
     def tidy(self, places: Iterable[str]) -> None:
         """Make the folder if need be, and remove the files that hold none of `places`."""
@@ -124,8 +128,15 @@ def _name(place: str) -> str:
 
 
 def _sync(path: Path) -> None:
+    with _opened(path) as descriptor:
+        os.fdatasync(descriptor)
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[int]:
+    """Open a file or a folder."""
     descriptor = os.open(path, os.O_RDONLY)
     try:
-        os.fdatasync(descriptor)
+        yield descriptor
     finally:
         os.close(descriptor)

@@ -7,6 +7,8 @@ from benchmarks import graphs
 from davf.errors import LimitExceeded
 from davf_server.diffusion import sweeps
 from davf_server.diffusion.distance import distances
+from davf_server.diffusion.model import Model
+from davf_server.diffusion.rewards import rewarded
 from tests.server.diffusion import dense
 from tests.server.diffusion.dense import diffuse, of_edges, problem_of
 
@@ -107,6 +109,15 @@ def test_a_trap_does_not_drown_tiny_values():
     traps = [(node, 1, 5001, 1, 1, -1) for node in range(0, 5000, 7)]
     values = diffuse(of_edges([*corridor, *traps, (5002, 0, 5001, 1, 1, -1)]), "bellman").values
     np.testing.assert_allclose(values[:5000], 0.99 ** np.arange(5000)[::-1], 1e-9)
+
+
+@pytest.mark.parametrize("prize", [1e-3, 1e-200, 1e-305])
+def test_a_prize_that_is_tiny_beside_a_trap_keeps_its_slope(prize):
+    corridor = [(node, 0, node + 1, node == 299, 1, prize * (node == 299)) for node in range(300)]
+    problem = problem_of(of_edges([*corridor, (301, 0, 300, 1, 1, -1)]), 0.01)
+    model, _ = rewarded(problem, Model.of(problem.graph, 0.01, 1))
+    logs = sweeps.fixed_point(model, 0.01, 1e-9, lambda _: None).logs
+    np.testing.assert_allclose(logs[:300], np.log(prize) + np.log(0.01) * np.arange(300)[::-1])
 
 
 def test_noisy_distances_agree_with_value_iteration_in_logarithms():
