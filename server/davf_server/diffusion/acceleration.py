@@ -67,7 +67,7 @@ class Accelerator:
         elif ratio > _ALIGNED * growth:
             if growth > 0.8 and not closing_in:
                 self.relaxation += (self._limit - self.relaxation) / 2
-        elif stuck or growth > max(0.97, self.relaxation - 1):
+        elif stuck or (self._steps > 1 and growth > max(0.97, self.relaxation - 1)):
             self._cut_back()  # The changes swing about and hardly shrink: the walk has currents.
 
     def _begin_again(self, first: int, horizon: int) -> None:

@@ -12,9 +12,9 @@ from davf_server.diffusion.schedule import BLOCK, Schedule
 FIRST, HORIZON, DEEP, CLOCK = range(4)
 """The entries of `Iterate.marks`."""
 
-# The horizon advances by so many hops once no value moves by more than this share. A walk strays
-# much further than a chosen route does.
-_WALK_PACE, _ROUTE_PACE = (32, 0.1), (4, 0.01)
+_STRIDE, _WALK_STRIDE = 4, 32  # Hops by which the horizon advances. A walk strays further.
+_JUMP = 0.01  # The horizon waits while any value moves by more than this share,
+_HASTY_JUMP, _HASTY_HOPS = 0.25, 400  # or on a walk by this, unless it has run that far ahead.
 _SLICE = 1 << 18  # Blocks to sweep before returning, so that progress can be reported.
 _MOVED, _JUMPED, _STRAYED = 1, 2, 4
 _ONE = np.uint64(1)  # A plain 1 would make an index signed, and so slower.
@@ -60,9 +60,10 @@ def sweep(plan: Schedule, iterate: Iterate, relaxation: float, patience: int) ->
     first, horizon, deep, clock = marks
     nodes, blocks = len(plan.order), len(swept)
     is_walk = len(plan.rewards) == nodes
-    stride, jump = _WALK_PACE if is_walk else _ROUTE_PACE
     waited = 0
     while first < blocks and waited < patience and (waited or clock < marks[CLOCK] + _SLICE):
+        lead = plan.hops[min(horizon * BLOCK, nodes - 1)] - plan.hops[first * BLOCK]
+        jump = _HASTY_JUMP if is_walk and lead < _HASTY_HOPS else _JUMP
         start, first, seen = first, horizon, 0
         for block in range(start, horizon):
             if not _is_due(plan, iterate, block):
@@ -102,7 +103,7 @@ def sweep(plan: Schedule, iterate: Iterate, relaxation: float, patience: int) ->
                 swept[block], first = 0, min(first, block)
         waited += 1
         if not seen & _JUMPED and horizon < blocks:
-            waited, reach = 0, plan.hops[horizon * BLOCK] + stride
+            waited, reach = 0, plan.hops[horizon * BLOCK] + (_WALK_STRIDE if is_walk else _STRIDE)
             while horizon < blocks and plan.hops[horizon * BLOCK] < reach:
                 horizon += 1
     marks[FIRST], marks[HORIZON], marks[DEEP], marks[CLOCK] = first, horizon, deep, clock
