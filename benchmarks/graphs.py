@@ -89,7 +89,7 @@ def random_graph(nodes: int, actions: int = 4, outcomes: int = 1, seed: int = 0)
     return _of_outcomes(heads, rng.integers(1, 4, heads.shape))
 
 
-def resample(graph: Graph, tries: float, seed: int = 0) -> Graph:
+def resample(graph: Graph, tries: Floats | float, seed: int = 0) -> Graph:
     """Return what about `tries` tries of each action would show of a graph's dynamics."""
     rows = graph.tails.astype(np.int64) * action_count(graph) + graph.actions
     chances = graph.counts / np.bincount(rows, graph.counts)[rows]

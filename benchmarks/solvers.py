@@ -10,6 +10,7 @@ import math
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -80,7 +81,8 @@ def _beside_peers(bench: Benchmark, client: davf.Client, kind: str, states: int)
                     laplacian + suffix, row if states >= 10**6 else replace(row, target=None)
                 )
         if refresh in cases and bench.wants(refresh):
-            bench.record(refresh, _refresh(run, states))
+            for suffix, row in _refreshes(run, states):
+                bench.record(refresh + suffix, row)
 
 
 def _walk_races(run: davf.Run, graph: Graph, kind: str) -> Iterator[tuple[str, Row]]:
@@ -117,16 +119,22 @@ def _disagreements(name: str, ours: Floats, theirs: Floats) -> Iterator[str]:
         yield f"{name} has {lost:.0%} of the values over 1% out"
 
 
-def _refresh(run: davf.Run, states: int) -> Row:
+def _refreshes(run: davf.Run, states: int) -> Iterator[tuple[str, Row]]:
+    """Add 1% more data everywhere; then as much, but only in the tenth furthest from the goal."""
     truth = _slippery(states)
+    far = truth.tails < len(truth.nodes) // 10
+
+    def add_data(tries: Floats | float) -> None:
+        graphs.send(run, graphs.resample(truth, tries, seed=next(_SEEDS)))
+
     run.diffuse()
-
-    def add_data() -> None:
-        graphs.send(run, graphs.resample(truth, tries=0.05, seed=next(_SEEDS)))
-
-    warm = measure(run.diffuse, repeats=3, before=add_data)
-    cold = measure(lambda: run.diffuse(seed=next(_SEEDS)), repeats=3, before=add_data)
-    return Row(warm, {"cold": cold}, target=3, note="after 1% more data")
+    for suffix, tries in (("", 0.05), (", new data far from the goal", 0.5 * far)):
+        warm = measure(run.diffuse, repeats=3, before=partial(add_data, tries))
+        cold = measure(
+            lambda: run.diffuse(seed=next(_SEEDS)), repeats=3, before=partial(add_data, tries)
+        )
+        yield suffix, Row(warm, {"cold": cold}, target=3, note="after 1% more data")
+        run.diffuse()
 
 
 def _growth(bench: Benchmark, method: str, edges: int) -> None:

@@ -47,6 +47,8 @@ class Iterate(NamedTuple):
     """A block moves when a value is this share away from the one announced,"""
     slack: float
     """unless that is towards 0 and by less than this."""
+    error: float
+    """About how far out the first values are, as a share. A jump is measured against it."""
 
 
 @lean
@@ -63,7 +65,7 @@ def sweep(plan: Schedule, iterate: Iterate, relaxation: float, patience: int) ->
     waited = 0
     while first < blocks and waited < patience and (waited or clock < marks[CLOCK] + _SLICE):
         lead = plan.hops[min(horizon * BLOCK, nodes - 1)] - plan.hops[first * BLOCK]
-        jump = _HASTY_JUMP if is_walk and lead < _HASTY_HOPS else _JUMP
+        jump = iterate.error * (_HASTY_JUMP if is_walk and lead < _HASTY_HOPS else _JUMP)
         start, first, seen = first, horizon, 0
         for block in range(start, horizon):
             if not _is_due(plan, iterate, block):

@@ -18,7 +18,8 @@ MAX_SWEEPS = 1_000_000
 """How often the average node may be swept. Only a γ within about 1e-5 of 1 can need more."""
 
 _PATIENCE = 6
-_CAUTION = 0.01  # A maximum climbs to its answer faster than it sinks, so a hint is lowered.
+_HINT_ERROR = 0.03  # How far out a hint is taken to be, as a share of each value.
+_HINT_EFFORT = 1.5  # A hint is dropped after this many times the sweeps of a cold start.
 _QUICK = 8  # A solve that takes fewer sweeps than this has nothing to gain from a memo.
 
 
@@ -42,7 +43,7 @@ def fixed_point(
 ) -> Values:
     """Return the solution of a model in which every node has an open choice.
 
-    Sweeps start from the values in `memo`. If those prove slower than the last cold start was,
+    Sweeps start from the values in `memo`. If those prove much slower than a cold start was,
     they are dropped: values that must fall a long way fall slowly.
     """
     plan = schedule(model)
@@ -60,22 +61,22 @@ def fixed_point(
     may_vanish = cold < 0 or (plan.rewards.min() < 0 and len(plan.rewards) > nodes)
     bounds = floor, ceiling, drift, drift * 1e-3 * may_vanish
 
-    def start(values: Floats) -> Iterate:
+    def start(values: Floats, error: float) -> Iterate:
         levels, swept, moved = np.zeros((3, len(plan.first_readers)), np.int64)
         marks = np.zeros(4, np.int64)
         padded = np.concatenate([values, np.zeros(-nodes % BLOCK)])
         by_node = padded, padded.copy(), np.zeros(len(padded), np.int32), np.ones(len(padded), bool)
-        return Iterate(*by_node, np.empty(BLOCK), levels, swept, moved, marks, *bounds)
+        return Iterate(*by_node, np.empty(BLOCK), levels, swept, moved, marks, *bounds, error)
 
     iterate = None
     if memo and "values" in memo and len(memo["values"]) <= nodes:
         hint, effort = np.full(nodes, cold), memo["sweeps"].item()
         hint[: len(memo["values"])] = (memo["values"] / scale).clip(floor, ceiling)
-        if len(plan.rewards) > nodes:
-            hint -= _CAUTION * np.abs(hint)
-        iterate = _settle(plan, start(hint[plan.order]), gamma, effort, report)
+        iterate = _settle(
+            plan, start(hint[plan.order], _HINT_ERROR), gamma, _HINT_EFFORT * effort, report
+        )
     if iterate is None:
-        iterate = _settle(plan, start(np.full(nodes, cold)), gamma, MAX_SWEEPS, report)
+        iterate = _settle(plan, start(np.full(nodes, cold), 1.0), gamma, MAX_SWEEPS, report)
         if iterate is None:
             raise LimitExceeded(
                 f"the values did not settle in {MAX_SWEEPS:,} sweeps; use a gamma below {gamma}"

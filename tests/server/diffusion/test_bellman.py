@@ -146,6 +146,15 @@ def test_a_memo_never_changes_the_answer(method):
         np.testing.assert_allclose(warm.potentials, cold.potentials, 1e-7, 1e-6)
 
 
+@pytest.mark.parametrize("method", ["bellman", "laplacian"])
+def test_a_memo_of_the_same_graph_leaves_hardly_any_sweeps(method, monkeypatch):
+    graph = graphs.resample(graphs.grid(graphs.four_rooms_cells(41), slip=0.2), 5)
+    cold = diffuse(graph, method)
+    monkeypatch.setattr(sweeps, "MAX_SWEEPS", 0)  # No cold start can succeed now.
+    warm = diffuse(problem_of(graph, memo={**cold.memo, "sweeps": np.array([3])}), method)
+    np.testing.assert_allclose(warm.values, cold.values, 1e-8)
+
+
 def test_too_many_action_values_are_refused():
     problem = problem_of(graphs.path(3000), action_count=65_536)
     with pytest.raises(LimitExceeded, match=r"3,001 nodes × 65,536 actions.*laplacian"):
