@@ -1,6 +1,6 @@
 """What ShapeReward costs Stable-Baselines3's PPO, and whether memory stays flat over a long run.
 
-The memory case takes about six minutes; `--only PPO` leaves it out.
+The memory case takes a minute or two; `--only PPO` leaves it out.
 """
 
 import time
