@@ -8,7 +8,8 @@ from davf.arrays import Bools
 from davf_server.graph.episodes import cut, step_indices
 from davf_server.graph.steps import Steps
 
-_MAX_PARTS = 1024  # Tiny batches cost more in array headers than in data.
+_MAX_PARTS = 1024  # Tiny batches cost more in array headers than in data,
+_CUT_APART = 32  # and past this many, cutting each costs more than joining them first.
 
 
 class Window:
@@ -33,19 +34,22 @@ class Window:
         self._held += len(steps.rewards)
         if self._held > 2 * self.capacity:
             self._evict()
-        if len(self._parts) > _MAX_PARTS:
-            self._parts = [Steps.concatenate(self._parts)]
+        self._join(_MAX_PARTS)
 
     def steps(self) -> Steps | None:
         """Return the pieces in order of arrival, or None if there are none."""
         if self._held > self.capacity:
             self._evict()
-        if len(self._parts) > 1:
-            self._parts = [Steps.concatenate(self._parts)]
+        self._join(1)
         return self._parts[0] if self._parts else None
+
+    def _join(self, most_parts: int) -> None:
+        if len(self._parts) > most_parts:
+            self._parts = [Steps.concatenate(self._parts)]
 
     def _evict(self) -> None:
         """Come down to the capacity. Most parts stay or go whole, and so are not copied."""
+        self._join(_CUT_APART)
         parts = self._parts
         outline = Steps.concatenate([replace(p, observations=p.observations[:0]) for p in parts])
         ends = np.cumsum([len(part.rewards) for part in parts])
