@@ -127,14 +127,13 @@ def _refreshes(run: davf.Run, states: int) -> Iterator[tuple[str, Row]]:
     def add_data(tries: Floats | float) -> None:
         graphs.send(run, graphs.resample(truth, tries, seed=next(_SEEDS)))
 
-    run.diffuse()
     for suffix, tries in (("", 0.05), (", new data far from the goal", 0.5 * far)):
+        run.diffuse()
         warm = measure(run.diffuse, repeats=3, before=partial(add_data, tries))
         cold = measure(
             lambda: run.diffuse(seed=next(_SEEDS)), repeats=3, before=partial(add_data, tries)
         )
         yield suffix, Row(warm, {"cold": cold}, target=3, note="after 1% more data")
-        run.diffuse()
 
 
 def _growth(bench: Benchmark, method: str, edges: int) -> None:

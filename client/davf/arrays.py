@@ -13,6 +13,9 @@ Floats: TypeAlias = NDArray[np.float64]
 Ints: TypeAlias = NDArray[np.integer[Any]]
 Bools: TypeAlias = NDArray[np.bool_]
 
+EXACT = 2**53
+"""From here up, a float no longer tells whole numbers apart."""
+
 _DTYPES = {
     code: np.dtype(name.removeprefix("DTYPE_").lower()).newbyteorder("<")
     for name, code in space_pb2.Dtype.items()
@@ -52,14 +55,15 @@ def pack(
     return message
 
 
-def narrowed(array: AnyArray) -> AnyArray:
-    """Return the same numbers in a smaller type of integer, if one holds them all."""
-    low, high = array.min(initial=0), array.max(initial=0)
-    for bits in (8, 16, 32):
-        if bits < 8 * array.itemsize and -(2 ** (bits - 1)) <= low and high < 2 ** (bits - 1):
-            narrow = array.astype(f"int{bits}")
-            return narrow if array.dtype.kind != "f" or (narrow == array).all() else array
-    return array
+def narrowed(numbers: AnyArray) -> AnyArray:
+    """Return whole numbers, however they were stored, in the smallest signed type that fits."""
+    low, high = numbers.min(initial=0).item(), numbers.max(initial=0).item()
+    if numbers.dtype.kind == "f":
+        if not -EXACT < low <= high < EXACT or (numbers != np.rint(numbers)).any():
+            return numbers
+    elif high >= 2**63:
+        return numbers.astype(np.float64)
+    return numbers.astype(np.min_scalar_type(int(min(low, -1 - high, -1))), copy=False)
 
 
 def unpack(message: space_pb2.Array, what: str = "the array") -> AnyArray:

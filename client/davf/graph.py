@@ -59,7 +59,9 @@ class Graph:
                 part = run_pb2.GraphPart()
                 for name, column in columns.items():
                     rows = column[start : start + step]
-                    rows = narrowed(rows) if narrow and name != "nodes" else rows
+                    rows = (
+                        narrowed(rows) if narrow and name not in ("nodes", "terminated") else rows
+                    )
                     pack(rows, getattr(part, name), as_numbers=as_numbers)
                 yield part
 

@@ -169,15 +169,15 @@ class Table:
             yield part
 
     @classmethod
-    def from_proto(cls, message: pb.Table, layouts: tuple[Layout, Layout] | None = None) -> "Table":
-        """Decode a whole table. A caller that holds the run's `layouts` saves rebuilding them."""
-        return cls.from_parts([message], layouts)
+    def from_proto(cls, message: pb.Table) -> "Table":
+        """Decode a whole table."""
+        return cls.from_parts([message])
 
     @classmethod
     def from_parts(
         cls, parts: Iterable[pb.Table], layouts: tuple[Layout, Layout] | None = None
     ) -> "Table":
-        """As `from_proto`, but take the parts in as they come."""
+        """Decode parts as they come. A caller that holds the run's `layouts` saves making them."""
         parts = iter(parts)
         message = next(parts)
         observations, actions = layouts or (

@@ -11,10 +11,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from davf.arrays import AnyArray, Bools, Ints
+from davf.arrays import EXACT, AnyArray, Bools, Ints
 from davf.errors import InvalidInput
 
-_EXACT = 2**53  # From here up, a float no longer tells whole numbers apart.
 _NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?$"
 # A spreadsheet that saves semicolons usually translates TRUE and FALSE as well.
 _TRUE = "true|t|yes|y|wahr|vrai|verdadero|verdadeiro|vero|waar"
@@ -113,17 +112,6 @@ class NumberReader:
                 self._doubts.setdefault(mark, partial(describe, pc.index(doubtful, True).as_py()))
 
 
-def narrow(numbers: AnyArray) -> AnyArray:
-    """Return whole numbers, however they were stored, in the smallest signed type that fits."""
-    low, high = numbers.min().item(), numbers.max().item()
-    if numbers.dtype.kind == "f":
-        if not -_EXACT < low <= high < _EXACT or (numbers != np.rint(numbers)).any():
-            return numbers
-    elif high >= 2**63:
-        return numbers.astype(np.float64)
-    return numbers.astype(np.min_scalar_type(int(min(low, -1 - high, -1))), copy=False)
-
-
 def episode_keys(cells: Any) -> tuple[Ints, Bools]:
     """Return a number for each episode id, the same in every format, and which cells are no id."""
     if isinstance(cells, np.ndarray):
@@ -153,7 +141,7 @@ def _parse(text: Any) -> AnyArray:
     if pc.match_substring_regex(text[:1], "(?i)^(true|false)$").true_count:
         return _to_numpy(text.cast(pa.bool_()))
     numbers = _to_numpy(text.cast(pa.float64()))
-    if np.abs(numbers).max() >= _EXACT:
+    if np.abs(numbers).max() >= EXACT:
         with suppress(pa.ArrowInvalid):
             return _to_numpy(text.cast(pa.int64()))
     return numbers

@@ -8,8 +8,8 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
-from davf.arrays import AnyArray, Bools, Ints
-from davf.data.cells import NumberReader, episode_keys, narrow
+from davf.arrays import AnyArray, Bools, Ints, narrowed
+from davf.data.cells import NumberReader, episode_keys
 from davf.data.columns import VECTORS
 from davf.data.infer import Kind, declared_space, describe_space
 from davf.data.rows import Rows
@@ -60,7 +60,7 @@ class Checker:
             blocks[role][:, 0] == 1 if role in blocks else np.zeros(count, bool) for role in _FLAGS
         )
         return Rows(
-            episodes=narrow(keys),
+            episodes=narrowed(keys),
             observations=blocks["obs"],
             actions=blocks["action"],
             rewards=blocks["reward"][:, 0],
@@ -74,7 +74,7 @@ class Checker:
         positions = self._columns.roles[role]
         names = [self._columns.names[position] for position in positions]
         arrays = [
-            narrow(self.numbers.read(chunk.cells[n], name, partial(self._describe, chunk, n)))
+            narrowed(self.numbers.read(chunk.cells[n], name, partial(self._describe, chunk, n)))
             for n, name in zip(positions, names, strict=True)
         ]
         block = np.hstack([array.reshape(len(array), -1) for array in arrays])
