@@ -22,7 +22,7 @@ lint: .venv/.dev check-stubs
 	$(BIN)/lint-imports
 
 docs: .venv/.agents
-	$(BIN)/python -m davf_server.options_page > docs/options.md
+	$(BIN)/python -m docs.options_page > docs/options.md
 
 stubs: .venv/.dev
 	$(PROTOC) --plugin=$(BIN)/protoc-gen-mypy --python_out=$(STUBS) --mypy_out=quiet:$(STUBS) \

@@ -14,7 +14,7 @@ from benchmarks import graphs
 from benchmarks.ingest import FLOATS, MOVES
 from benchmarks.timing import Benchmark, Row, Timing
 from davf.arrays import pack
-from davf.private import ServerProcess
+from davf.transport.private import ServerProcess
 from davf.v1 import run_pb2, service_pb2
 from davf.v1.service_pb2_grpc import DavfServiceStub
 

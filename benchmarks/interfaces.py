@@ -17,7 +17,7 @@ from benchmarks import graphs
 from benchmarks.ingest import FLOATS, MOVES
 from benchmarks.peers.bare_server import bare_server
 from benchmarks.timing import Benchmark, Row, Timing, Work
-from davf.private import ServerProcess
+from davf.transport.private import ServerProcess
 
 HERE = Path(__file__).parent
 BIN = Path(sys.executable).parent

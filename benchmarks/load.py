@@ -18,7 +18,7 @@ from gymnasium import spaces
 import davf
 from benchmarks import graphs
 from benchmarks.timing import Benchmark, Row, Timing
-from davf.private import ServerProcess
+from davf.transport.private import ServerProcess
 
 RUNS = 16
 WRITERS = 64

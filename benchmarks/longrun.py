@@ -17,7 +17,7 @@ from gymnasium import spaces
 import davf
 from benchmarks.timing import Benchmark, Row, Timing
 from davf.arrays import AnyArray
-from davf.private import ServerProcess
+from davf.transport.private import ServerProcess
 from davf.v1 import run_pb2
 
 _SIDE = 100

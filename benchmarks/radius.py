@@ -1,8 +1,4 @@
-"""Time radius graphs beside scikit-learn's `radius_neighbors_graph`, for the same pairs.
-
-`run.graph` also sends every edge to the client, which a diffusion never does, so each case has a
-second row for the build alone, as a worker runs it.
-"""
+"""Time radius graphs beside scikit-learn's `radius_neighbors_graph`, for the same pairs."""
 
 from collections.abc import Callable
 from itertools import count
@@ -15,9 +11,6 @@ from sklearn.neighbors import NearestNeighbors, radius_neighbors_graph
 import davf
 from benchmarks.timing import Benchmark, Row, measure
 from davf.arrays import AnyArray
-from davf_server.graph.radius import build_radius, warm
-from davf_server.graph.steps import Steps
-from davf_server.options import Options
 
 LENGTH = 400
 """The states in an episode."""
@@ -47,22 +40,11 @@ def drift(width: int) -> Callable[[int], AnyArray]:
     return walks
 
 
-def as_steps(episodes: AnyArray) -> Steps:
-    """Return unrewarded episodes as a worker gets them."""
-    pieces, length, width = episodes.shape
-    steps, none = np.zeros(pieces * (length - 1), int), np.zeros(pieces, int)
-    lengths, ids = none + length - 1, np.arange(pieces)
-    return Steps(
-        episodes.reshape(-1, width), steps, 1.0 * steps, lengths, ids, none, 1.0 * none, none > 0
-    )
-
-
 def compare(
     bench: Benchmark, client: davf.Client, case: str, episodes: AnyArray, metric: str
 ) -> None:
-    """Record both rows, at the radius within which a typical state has 16 neighbours."""
-    steps = as_steps(episodes)
-    points = steps.observations
+    """Record a row, at the radius within which a typical state has 16 neighbours."""
+    points = episodes.reshape(-1, episodes.shape[-1])
     nearest = (
         NearestNeighbors(metric=metric).fit(points).kneighbors(points[:: len(points) // 200], 17)
     )
@@ -82,11 +64,8 @@ def compare(
     note = f"{pairs[0]:,} pairs; {edges:,} edges with the paths"
     caps = count(UNCAPPED - 1, -1)  # Each request differs, so that nothing can be remembered.
     served = measure(lambda: run.graph(**options, max_neighbours=next(caps)))
-    bench.record(case, Row(served, {"scikit-learn": peer}, 2, note))
+    bench.record(case, Row(served, {"scikit-learn": peer}, note=note))
     run.delete()
-    warm()
-    built = measure(lambda: build_radius(steps, Options(**options, max_neighbours=UNCAPPED)))
-    bench.record(f"{case}, build alone", Row(built, {"scikit-learn": peer}, 2))
 
 
 def main() -> None:

@@ -19,7 +19,7 @@ import numpy as np
 from gymnasium import spaces
 
 import davf
-from davf.private import ServerProcess
+from davf.transport.private import ServerProcess
 
 RING = 10_000
 EPISODE_STEPS = 250

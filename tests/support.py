@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from davf.private import ServerProcess
+from davf.transport.private import ServerProcess
 
 
 def need(condition, reason):

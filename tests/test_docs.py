@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from davf_server.options_page import options_page
+from docs.options_page import options_page
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

@@ -27,7 +27,7 @@ AGENTS = {
 # Each is a `davf_agents.experiment.plan.Experiment`.
 EXPERIMENTS = {
     "tabular": Entry("tabular.experiments:GRIDS", "every arm on the grids; figures 1 and 3"),
-    "guided": Entry("tabular.unfamiliar:UNFAMILIAR", "Taxi, CliffWalking, FrozenLake and DoorKey"),
+    "guided": Entry("tabular.gym_tasks:GYM_TASKS", "Taxi, CliffWalking, FrozenLake and DoorKey"),
     "tabular-tuning": Entry("tabular.tuning:TUNING", "finds the settings that `tabular` uses"),
     "mountain-car": Entry("continuous.experiments:MOUNTAIN_CAR", "actor-critic; figure 4"),
     "mountain-car-values": Entry("continuous.values:VALUES", "figure 2"),
@@ -35,6 +35,9 @@ EXPERIMENTS = {
     "half-cheetah": Entry("continuous.experiments:HALF_CHEETAH", "PPO; figure 4; needs MuJoCo"),
     "ppo-goals": Entry("continuous.experiments:PPO_GOALS", "PPO on sparse MountainCar and Acrobot"),
     "ppo-dense": Entry("continuous.experiments:DENSE", "PPO on CartPole and Pendulum"),
+    "generated": Entry("generated.experiments:TABULAR", "is ShapeReward ever worse? Tabular"),
+    "generated-deep": Entry("generated.experiments:DEEP", "the same, with PPO and DQN"),
+    "generated-tuning": Entry("generated.experiments:TUNING", "tunes the tabular learners"),
     "mountain-car-tuning": Entry("continuous.experiments:TUNE_ACTOR_CRITIC", "tunes the rivals"),
     "ppo-tuning": Entry("continuous.experiments:TUNE_PPO", "tunes PPO's rivals"),
 }

@@ -9,8 +9,8 @@ from tempfile import TemporaryDirectory
 from matplotlib.figure import Figure
 
 import davf
-from davf.connection import Connection
-from davf.private import ServerProcess
+from davf.transport.connection import Connection
+from davf.transport.private import ServerProcess
 from davf_agents.experiment.plan import Outcome, Results, Trial
 from davf_agents.experiment.runner import run_experiment
 from davf_agents.runs import Runs

@@ -1,16 +1,17 @@
 """The entry point: `connect`, and the client that it returns."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from typing import Any, Literal, Self
 from weakref import WeakSet
 
-from davf.connection import Connection
 from davf.errors import DavfError, InvalidInput
+from davf.records import check_profile
 from davf.run import Run
 from davf.spaces import Space, space_to_proto
-from davf.token import check_token, read_token
+from davf.transport.connection import Connection
+from davf.transport.token import check_token, read_token
 from davf.v1 import run_pb2
 from davf.v1 import service_pb2 as pb
 from davf.writer import Writer
@@ -78,6 +79,7 @@ class Client:
         nodes: Literal["exact", "landmarks", "radius"] | None = None,
         reset_every: int = 0,
         window: int | None = None,
+        profile: Mapping[str, Any] | None = None,
         exist_ok: bool = False,
     ) -> Run:
         """Create a run.
@@ -88,6 +90,7 @@ class Client:
                 for floats.
             reset_every: Empty the graph every so many episodes; 0 keeps it.
             window: How many transitions a landmarks or radius graph is built from.
+            profile: Fields of the reward profile to fix, such as `{"scale": 1e-3}`.
             exist_ok: Return the run of this name if there is one and its settings match.
         """
         if nodes not in _NODE_KINDS:
@@ -100,6 +103,7 @@ class Client:
                 nodes=_NODE_KINDS[nodes],
                 reset_every=reset_every,
                 window=window or 0,
+                profile=run_pb2.RewardProfile(**check_profile(profile)) if profile else None,
             )
             request = pb.CreateRunRequest(name=name, settings=settings, exist_ok=exist_ok)
         return Run(self, self.connection.call("CreateRun", request).run)

@@ -1,10 +1,13 @@
 """What the server reports, as plain frozen records. The contract explains each field."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from typing import Any, TypeVar
 
 from google.protobuf.message import Message
 
+from davf.errors import InvalidInput
+from davf.limits import LARGEST_REWARD
 from davf.options import decode_options, encode_options
 from davf.v1 import run_pb2, table_pb2
 
@@ -26,6 +29,38 @@ class Finding:
 
 
 @dataclass(frozen=True)
+class RewardProfile:
+    """What a run's rewards are like."""
+
+    step_reward: float = 0.0
+    goal_above: float = 0.0
+    success_above: float = 0.0
+    scale: float = 0.0
+    density: float = 0.0
+    reported: bool = False
+
+    def is_gain(self, reward: Any, terminated: Any) -> Any:
+        """Whether a step, or each of an array of them, pays better than an ordinary one."""
+        return (reward > self.goal_above) | (terminated & (reward > self.success_above))
+
+
+def check_profile(fixed: Mapping[str, Any] | None) -> dict[str, Any]:
+    """Return the fields of a reward profile that a user has fixed, if they make sense."""
+    try:
+        message = run_pb2.RewardProfile(**fixed or {})
+    except (TypeError, ValueError):
+        names = ", ".join(RewardProfile.__annotations__)
+        raise InvalidInput(f"profile takes numbers for {names}; got {fixed!r}") from None
+    given = {field.name: value for field, value in message.ListFields()}
+    for name, value in given.items():
+        low = 0 if name in ("scale", "density") else -LARGEST_REWARD
+        high = 1 if name == "density" else LARGEST_REWARD
+        if not low <= value <= high:
+            raise InvalidInput(f"the profile's {name} must be {low:g} to {high:g}; got {value}")
+    return given
+
+
+@dataclass(frozen=True)
 class Status:
     """A run's counts, all of them durable, and its diagnosis."""
 
@@ -40,11 +75,14 @@ class Status:
     active_diffusions: int
     written_at: float
     findings: tuple[Finding, ...]
+    profile: RewardProfile
 
     @classmethod
     def from_proto(cls, message: run_pb2.RunStatus) -> "Status":
         """Decode the contract's `RunStatus`."""
-        return _record(cls, message, findings=tuple(_record(Finding, f) for f in message.findings))
+        findings = tuple(_record(Finding, finding) for finding in message.findings)
+        profile = _record(RewardProfile, message.profile)
+        return _record(cls, message, findings=findings, profile=profile)
 
 
 @dataclass(frozen=True)

@@ -14,10 +14,10 @@ from davf.graph import Graph
 from davf.job import JOB_SECONDS, WAIT_SECONDS, Job
 from davf.layout import Layout
 from davf.options import encode_options
-from davf.outbox import LINGER_SECONDS
 from davf.records import Diffusion, Episode, Status
 from davf.spaces import Space
 from davf.table import Table
+from davf.transport.outbox import LINGER_SECONDS
 from davf.v1 import run_pb2, table_pb2
 from davf.v1 import service_pb2 as pb
 from davf.writer import Writer
@@ -129,12 +129,7 @@ class Run:
         return self._hold(started.table)
 
     def start_diffusion(
-        self,
-        *,
-        sources: Any = None,
-        sinks: Any = None,
-        features: tuple[Any, Any] | None = None,
-        **options: Any,
+        self, *, sources: Any = None, sinks: Any = None, features: Any = None, **options: Any
     ) -> Job:
         """As `diffuse`, but return at once."""
         request = self._request(sources, sinks, features, options)

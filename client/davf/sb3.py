@@ -1,7 +1,5 @@
 """Algorithm 1 as a Stable-Baselines3 callback. This module imports torch and that library."""
 
-import secrets
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -12,12 +10,14 @@ from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.policies import ActorCriticPolicy
 from stable_baselines3.common.vec_env import VecNormalize
 
-from davf.client import connect
 from davf.critic import fit_critic
 from davf.errors import InvalidInput
 from davf.layout import Layout
 from davf.run import Run
 from davf.table import Table
+from davf.wrappers.feed import Feed, check_options
+from davf.wrappers.recorder import Recorder
+from davf.wrappers.values import number
 
 _HELD_STEPS = 2048
 
@@ -52,19 +52,12 @@ class DiffuseCritic(BaseCallback):
             )
         self.table: Table | None = None
         """The latest that the critic was fitted to."""
-        self._run, self._left, self._scale, self._options = run, diffusions, scale, options
-        self._regress = partial(fit_critic, steps=steps, stretch=stretch)
-        self._new_goal = False
-
-    @property
-    def run(self) -> Run:
+        self.run = run
         """The run that is recorded to. Unless one was given, it exists once training begins."""
-        if self._run is None:
-            env, name = self.training_env, f"sb3-{secrets.token_hex(4)}"
-            self._run = connect().create_run(
-                name, env.observation_space, env.action_space, gamma=self._gamma
-            )
-        return self._run
+        self._left, self._scale, self._options = diffusions, number(scale, "scale"), options
+        self._regress = partial(fit_critic, steps=steps, stretch=stretch)
+        self._feed: Feed | None = None
+        check_options(options, run)
 
     def _init_callback(self) -> None:
         model, env = self.model, self.training_env
@@ -73,64 +66,65 @@ class DiffuseCritic(BaseCallback):
                 "DiffuseCritic needs a critic of single states, as PPO and A2C have; got "
                 f"{type(model).__name__}. Use davf.wrappers.ShapeReward instead"
             )
-        self._policy, self._gamma = model.policy, float(vars(model)["gamma"])
+        self._policy = model.policy
         self._normaliser: VecNormalize | None = model.get_vec_normalize_env()
         self._scaled = self._normaliser if self._normaliser and self._normaliser.norm_obs else None
         if self._scaled and self._scaled.observation_space != env.observation_space:
             raise InvalidInput("put VecNormalize outside the wrappers that change observations")
-        if not self.run.observations.matches(Layout.of(env.observation_space)):
-            raise InvalidInput(
-                f"run {self.run.name!r} observes {self.run.observation_space}, but the critic "
-                f"sees {env.observation_space}; create the run with the critic's space"
-            )
+        if self._feed is None:
+            if self.run and not self.run.observations.matches(Layout.of(env.observation_space)):
+                raise InvalidInput(
+                    f"run {self.run.name!r} observes {self.run.observation_space}, but the critic "
+                    f"sees {env.observation_space}; create the run with the critic's space"
+                )
+            gamma = None if self.run else vars(model)["gamma"]
+            both = env.observation_space, env.action_space
+            self._feed = Feed("sb3", both, self.run, gamma=gamma)
 
     def _on_training_start(self) -> None:
-        self._writers = [self.run.writer() for _ in range(self.training_env.num_envs)]
-        self._unsent: list[list[Callable[[], None]]] = [[] for _ in self._writers]
-        self._rewarded = np.zeros(len(self._writers), bool)
-        observations = self._unscaled(self.model._last_obs)
-        for index, writer in enumerate(self._writers):
-            writer.reset(_pick(observations, index))
+        assert self._feed is not None
+        self.run = self._feed.open(None)
+        self._status, self._due = self.run.status(), self.num_timesteps + _HELD_STEPS
+        # Each sends only when it is flushed, so that the order of their steps never varies.
+        self._recorders = [Recorder(self._feed, linger=None) for _ in range(self.model.n_envs)]
+        self._first = self._scaled.get_original_obs() if self._scaled else None
 
     def _on_step(self) -> bool:
         if not self._left:
             return True
         step, normaliser = self.locals, self._normaliser
-        observations = self._unscaled(step["new_obs"])
+        observations = self._scaled.get_original_obs() if self._scaled else step["new_obs"]
         rewards = normaliser.get_original_reward() if normaliser else step["rewards"]
-        for index, (writer, unsent) in enumerate(zip(self._writers, self._unsent, strict=True)):
-            record = partial(writer.step, step["clipped_actions"][index], float(rewards[index]))
+        for index, recorder in enumerate(self._recorders):
+            if not recorder.in_episode:
+                first = step["obs_tensor"] if self._first is None else self._first
+                recorder.reset(_pick(first, index))
             observation, info = _pick(observations, index), step["infos"][index]
-            if step["dones"][index]:
-                truncated = info.get("TimeLimit.truncated", False)
-                unsent.append(partial(record, self._last_of(info), not truncated, truncated))
-                unsent.append(partial(writer.reset, observation))
-            else:
-                unsent.append(partial(record, observation, False, False))
-        self._new_goal |= bool(((rewards > 0) & ~self._rewarded).any())
-        self._rewarded = (rewards > 0) & ~step["dones"]
+            done, cut = bool(step["dones"][index]), info.get("TimeLimit.truncated", False)
+            action, ends = step["clipped_actions"][index], (done and not cut, done and cut)
+            last = self._last_of(info) if done else observation
+            paid = recorder.step(action, (last, rewards[index], *ends, info))
+            if self._status.profile.is_gain(paid, ends[0]):
+                self._due = 0
+            if done:
+                recorder.reset(observation)
         return True
 
     def _on_rollout_start(self) -> None:
-        if self._new_goal or sum(map(len, self._unsent)) >= _HELD_STEPS:
-            self._send()
-        if self._new_goal:
-            self.table = self.run.diffuse(**self._options)
-            self._new_goal, self._left = False, self._left - 1
+        if self.run is None or not self._left or self.num_timesteps < self._due:
+            return
+        for recorder in self._recorders:
+            recorder.flush()
+        status = self.run.status()
+        if status.goals > self._status.goals:
+            self.table, self._left = self.run.diffuse(**self._options), self._left - 1
             self.logger.record("davf/critic_error", self._fit(self.table))
+        self._status, self._due = status, self.num_timesteps + _HELD_STEPS
 
     def _on_training_end(self) -> None:
-        self._send()
-        for writer in self._writers:
-            writer.close()
-
-    def _send(self) -> None:
-        """Send one environment's steps after another's, so that their order never varies."""
-        for writer, unsent in zip(self._writers, self._unsent, strict=True):
-            for record in unsent:
-                record()
-            unsent.clear()
-            writer.flush()
+        for recorder in self._recorders:
+            recorder.flush()
+            recorder.close()
 
     def _fit(self, table: Table) -> float:
         policy, normaliser, scale = self._policy, self._normaliser, self._scale
@@ -147,26 +141,20 @@ class DiffuseCritic(BaseCallback):
         adam = torch.optim.Adam(own.parameters())
         return self._regress(policy.predict_values, table, adam, scale=scale, encode=encode)
 
-    def _unscaled(self, observations: Any) -> Any:
-        return self._scaled.get_original_obs() if self._scaled else observations
-
     def _last_of(self, info: dict[str, Any]) -> Any:
         """Return an ended episode's last observation, which `VecNormalize` keeps only scaled."""
-        last, space = info["terminal_observation"], self.run.observation_space
-        return _inside(space, self._scaled.unnormalize_obs(last)) if self._scaled else last
+        last, space = info["terminal_observation"], self.training_env.observation_space
+        return _rounded(space, self._scaled.unnormalize_obs(last)) if self._scaled else last
 
 
-def _inside(space: spaces.Space[Any], observation: Any) -> Any:
-    """Undo the rounding errors that would put an observation outside its space."""
+def _rounded(space: spaces.Space[Any], observation: Any) -> Any:
+    """Undo the rounding errors that would make fractions of whole numbers."""
     if isinstance(space, spaces.Dict):
-        return {key: _inside(part, observation[key]) for key, part in space.items()}
-    if not isinstance(space, spaces.Box):
-        return observation
-    whole = np.issubdtype(space.dtype, np.integer)
-    return np.clip(np.rint(observation) if whole else observation, space.low, space.high)
+        return {key: _rounded(part, observation[key]) for key, part in space.items()}
+    return np.rint(observation) if np.issubdtype(space.dtype, np.integer) else observation
 
 
 def _pick(batch: Any, index: int) -> Any:
     if isinstance(batch, dict):
-        return {key: part[index].copy() for key, part in batch.items()}
-    return batch[index].copy()
+        return {key: _pick(part, index) for key, part in batch.items()}
+    return batch[index].cpu().numpy() if isinstance(batch, torch.Tensor) else batch[index]

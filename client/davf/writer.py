@@ -17,7 +17,7 @@ from davf.arrays import AnyArray, narrowed, pack
 from davf.batch import check_counts, check_rewards
 from davf.errors import DavfError, InvalidInput, LimitExceeded
 from davf.limits import LARGEST_REWARD
-from davf.outbox import LINGER_SECONDS, Outbox
+from davf.transport.outbox import LINGER_SECONDS, Outbox
 from davf.v1 import service_pb2
 from davf.v1.run_pb2 import ENDING_TERMINATED, ENDING_TRUNCATED, ENDING_UNSPECIFIED, Ending, Piece
 
@@ -39,6 +39,7 @@ class _Position:
     batched_steps: int = 0
     batched_reward: float = 0.0
     buffered_steps: int = 0
+    succeeding: bool = False
 
 
 class Writer:
@@ -63,7 +64,7 @@ class Writer:
         layouts = run.observations, run.actions
         step_bytes = sum(layout.width * layout.wire_dtype.itemsize for layout in layouts) + 8
         self._batch_steps = max(1, limits.PART_BYTES // step_bytes)
-        self._closed = False
+        self._closed = self._reports = False
         self._begin(id)
         run.client.writers.add(self)
         _WRITERS.add(self)
@@ -95,9 +96,15 @@ class Writer:
             self._position = _Position(self._name_episode(), row)
 
     def step(
-        self, action: Any, reward: Any, next_observation: Any, terminated: bool, truncated: bool
+        self,
+        action: Any,
+        reward: Any,
+        next_observation: Any,
+        terminated: bool,
+        truncated: bool,
+        success: bool | None = None,
     ) -> None:
-        """Record one step of the open episode."""
+        """Record one step of the open episode. `success` is the task's word, if it gives one."""
         position = self._position
         if position is None:
             self._admit()
@@ -126,8 +133,12 @@ class Writer:
             self._rewards.append(reward)
             position.observation = row
             position.buffered_steps += 1
-            if ending:
-                self._cut_piece(ending)
+            achieved = False
+            if success is not None:
+                achieved = bool(success) and not position.succeeding
+                self._reports, position.succeeding = True, bool(success)
+            if ending or achieved:
+                self._cut_piece(ending, achieved)
             if len(self._rewards) >= self._batch_steps:
                 self._seal()
                 self._outbox.wake(urgent=True)
@@ -246,7 +257,7 @@ class Writer:
             self._outbox.wake()
         self._position = None
 
-    def _cut_piece(self, ending: "Ending.ValueType") -> None:
+    def _cut_piece(self, ending: "Ending.ValueType", achieved: bool = False) -> None:
         """Make a piece of the open episode's buffered steps."""
         position = self._position
         if position is None or not (position.buffered_steps or ending):
@@ -258,6 +269,7 @@ class Writer:
                 steps=position.buffered_steps,
                 previous_reward=position.batched_reward,
                 ending=ending,
+                success=achieved if self._reports else None,
             )
         )
         if ending:

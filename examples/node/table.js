@@ -34,16 +34,16 @@ export function evaluator(table) {
   const nodes = cut(column("nodes"), values.length);
   const casts = castsOf(table.observationSpace);
   const share = sharesOf(table.nearest, nodes);
+  const extrapolates = table.nearest?.extrapolates;
 
   return (row) => {
-    const shares = share(row.map((element, i) => casts[i](element)));
-    const known = shares.length > 0;
-    const blend = (of, otherwise) =>
-      known ? sum(shares.map(({ node, weight }) => weight * of(node))) : otherwise;
+    const { shares, known } = share(row.map((element, i) => casts[i](element)));
+    const blend = (of, otherwise, anywhere = false) =>
+      known || anywhere ? sum(shares.map(({ node, weight }) => weight * of(node))) : otherwise;
     return {
       known,
       value: blend((node) => values[node], table.defaultValue),
-      potential: blend((node) => potentials[node], table.defaultPotential),
+      potential: blend((node) => potentials[node], table.defaultPotential, extrapolates),
       actionValues: actionValues[0].map((_, action) =>
         blend((node) => actionValues[node][action], table.defaultValue),
       ),
@@ -59,7 +59,10 @@ function sharesOf(rule, nodes) {
 function exactShares(nodes) {
   // As text, -0 equals 0 and a BigInt equals its number.
   const index = new Map(nodes.map((row, node) => [row.join(), node]));
-  return (row) => (index.has(row.join()) ? [{ node: index.get(row.join()), weight: 1 }] : []);
+  return (row) => {
+    const node = index.get(row.join());
+    return { shares: [{ node, weight: 1 }], known: node !== undefined };
+  };
 }
 
 function nearestShares({ scales, neighbours, power, reach }, nodes) {
@@ -71,11 +74,11 @@ function nearestShares({ scales, neighbours, power, reach }, nodes) {
       .map((other, node) => ({ node, distance: distance(row, other) }))
       .sort((a, b) => a.distance - b.distance)
       .slice(0, neighbours + 1);
-    if (nearest[0].distance > reach) return [];
     const used = nearest.slice(0, Math.max(1, nearest.length - 1));
     const gaps = used.map(({ distance }) => nearest.at(-1).distance - distance);
     const weight = (i) => (gaps[0] ? gaps[i] / sum(gaps) : 1 / used.length);
-    return used.map(({ node }, i) => ({ node, weight: weight(i) }));
+    const shares = used.map(({ node }, i) => ({ node, weight: weight(i) }));
+    return { shares, known: nearest[0].distance <= reach };
   };
 }
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from davf.cli.output import counted
 from davf.v1 import run_pb2, table_pb2
 
 QUIET_SECONDS = 120
@@ -47,10 +48,23 @@ def _about_data(
             f"{status.nodes:,} nodes, so values cannot pass between episodes. Leave clocks, "
             'counters and noise out of the observation, or create the run with nodes="landmarks".',
         )
-    if not status.rewarded_transitions:
+    if status.profile.density == 1:
+        yield (
+            "dense_rewards",
+            "The rewards look dense enough to guide a learner by themselves, so shaping adds "
+            'nothing to them. If they are not, create the run with profile={"density": 0}.',
+        )
+    elif status.rewarded_transitions and not status.goals:
+        yield (
+            "no_goal",
+            f"No goal has been reached in {counted(status.transitions, 'transition')}, only "
+            'ordinary steps and failures. Diffuse with signal="auto" to explore, or report '
+            'successes in info["is_success"].',
+        )
+    elif not status.rewarded_transitions and not status.goals:
         yield (
             "no_reward",
-            f"No reward has been seen in {_count(status.transitions, 'transition')}, so there is "
+            f"No reward has been seen in {counted(status.transitions, 'transition')}, so there is "
             'nothing to spread. Diffuse with signal="auto" to lead the agent to rarely visited '
             "states, or allow longer episodes.",
         )
@@ -61,7 +75,7 @@ def _about_table(
 ) -> Iterator[tuple[str, str]]:
     idle = not status.active_diffusions
     if table is None:
-        if status.rewarded_transitions and idle:
+        if (status.goals or status.profile.density == 1) and idle:
             yield (
                 "no_table",
                 "Reward has been seen, but no table has been made from it. Call run.diffuse(), "
@@ -77,14 +91,7 @@ def _about_table(
             f"a goal. {again if newer else 'Check'} that the graph is not reset too often, and "
             "that any named sources lead to the sinks.",
         )
-    flat = table.potential_range <= _FLAT_RANGE
-    if flat and "shaping" in table.options and table.signal == "reward":
-        yield (
-            "dense_rewards",
-            f"Table {table.version} adds nothing to the rewards, since they look dense enough to "
-            "guide a learner by themselves.",
-        )
-    elif flat:
+    if table.potential_range <= _FLAT_RANGE * status.profile.scale and status.profile.density < 1:
         yield (
             "flat_potential",
             f"The potential is flat: table {table.version} rates every state alike, so it guides "
@@ -95,7 +102,7 @@ def _about_table(
         yield (
             "stale_table",
             f"Table {table.version} is stale: it was made from "
-            f"{_count(table.transitions, 'transition')}, and {newer:,} more have arrived since. "
+            f"{counted(table.transitions, 'transition')}, and {newer:,} more have arrived since. "
             "Diffuse again, or more often.",
         )
 
@@ -123,9 +130,5 @@ def _about_writers(status: run_pb2.RunStatus, now: float) -> Iterator[tuple[str,
 def _duration(seconds: float) -> str:
     for unit, length in (("day", 86_400), ("hour", 3_600)):
         if seconds >= length:
-            return _count(int(seconds // length), unit)
-    return _count(int(seconds // 60), "minute")
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+            return counted(int(seconds // length), unit)
+    return counted(int(seconds // 60), "minute")

@@ -14,7 +14,7 @@ import filelock
 import structlog
 
 from davf.errors import Unavailable
-from davf_server import memory, sidecar
+from davf_server import sidecar
 from davf_server.parent import when_orphaned
 from davf_server.settings import Settings
 
@@ -23,7 +23,6 @@ log = structlog.get_logger()
 
 def launch(settings: Settings) -> None:
     """Run the gRPC server, the sidecar or both, until SIGTERM or SIGINT."""
-    memory.reuse_freed()
     if settings.parent_pid:
         when_orphaned(settings.parent_pid, lambda: os.kill(os.getpid(), signal.SIGTERM))
     with ExitStack() as stack:
@@ -78,7 +77,7 @@ def _for_sidecar(settings: Settings, port: int) -> Settings:
 
 
 def _announce(settings: Settings, port: int | None, http: socket.socket | None) -> None:
-    """Print the one line on standard output. `davf.private` waits for it."""
+    """Print the one line on standard output. `davf.transport.private` waits for it."""
     host, served = _reachable(settings.host), []
     if port:
         served.append(f"gRPC on {_join(host, port)}")

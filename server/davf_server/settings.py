@@ -11,7 +11,7 @@ from pydantic import Field, FilePath, SecretStr, model_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from davf.cpus import granted_cpus
-from davf.token import check_token, read_token
+from davf.transport.token import check_token, read_token
 
 
 class Settings(BaseSettings):

@@ -9,7 +9,7 @@ import davf
 from davf_agents.envs.grid import FourRooms, Maze
 from davf_agents.experiment.plan import Trial
 from davf_agents.runs import Runs
-from davf_agents.tabular import tuning, unfamiliar
+from davf_agents.tabular import gym_tasks, tuning
 from davf_agents.tabular.algorithm1 import PLAIN, algorithm1
 from davf_agents.tabular.arms import ARMS, CELLS, Arm
 from davf_agents.tabular.convergence import converge
@@ -109,13 +109,13 @@ def test_the_guided_agent_uses_its_route_while_it_still_explores(runs):
 
 
 def test_the_guided_agent_copes_with_negative_rewards(runs):
-    outcome = unfamiliar.play(Trial("cliffwalking", "guided", 0), runs)
+    outcome = gym_tasks.play(Trial("cliffwalking", "guided", 0), runs)
     assert outcome.score < 1000
     assert outcome.details["shortfall"] == 0
 
 
 def test_the_true_model_knows_the_best_return():
-    model = unfamiliar.TrueModel(gym.make("CliffWalking-v1").unwrapped)
+    model = gym_tasks.TrueModel(gym.make("CliffWalking-v1").unwrapped)
     assert model.optimum == pytest.approx(-(1 - 0.99**13) / 0.01)
 
 

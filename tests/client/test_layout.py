@@ -6,8 +6,8 @@ from gymnasium import spaces
 from gymnasium.vector.utils import batch_space, iterate
 
 import davf
-from davf.exact import ExactLookup
 from davf.layout import Layout
+from davf.table.exact import ExactLookup
 
 SPACES = [
     spaces.Discrete(5, start=-2),

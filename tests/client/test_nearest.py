@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from davf.nearest import NearestLookup
+from davf.table.nearest import NearestLookup
 from davf.v1.table_pb2 import Nearest
 
 
@@ -30,11 +30,13 @@ def test_both_lookups_follow_the_rule_in_the_contract(power, count, width, neigh
     shares = lookup.share(rows)
     blends = np.where(shares.known, (shares.weights * column[shares.nodes]).sum(axis=1), -7)
     np.testing.assert_allclose(blends, expected, atol=1e-6)
-    np.testing.assert_allclose(list(map(lookup.follow(column, -7.0), rows)), expected, atol=1e-5)
+    np.testing.assert_allclose(
+        list(map(lookup.blender(column, -7.0), rows.tolist())), expected, atol=1e-5
+    )
 
 
 def test_nodes_at_one_distance_share_equally():
     lookup = NearestLookup(Nearest(scales=[1], neighbours=2, power=2, reach=9), np.ones((5, 1)))
     assert lookup.share(np.zeros((1, 1))).weights.tolist() == [[0.5, 0.5]]
-    assert lookup.follow(np.full(5, 3.0), 0.0)(np.zeros(1)) == 3.0
+    assert lookup.blender(np.full(5, 3.0), 0.0)([0.0]) == 3.0
     assert lookup.share(np.zeros((0, 1))).nodes.shape == (0, 2)

@@ -1,5 +1,8 @@
+import gc
+
 import gymnasium as gym
 import numpy as np
+import psutil
 import pytest
 import torch
 from gymnasium import spaces
@@ -99,3 +102,23 @@ def test_what_it_cannot_serve_is_refused(run):
         PPO("MlpPolicy", "CartPole-v1").learn(1, DiffuseCritic(run))
     with pytest.raises(davf.InvalidInput, match="got 0"):
         DiffuseCritic(run, diffusions=0)
+    with pytest.raises(davf.InvalidInput, match="did you mean method"):
+        DiffuseCritic(methd="gcn")
+
+
+def test_the_end_of_the_costs_is_a_goal_and_a_box_may_be_overstepped(run):
+    def task():
+        costly = gym.wrappers.TransformReward(Conveyor(), lambda _: -1.0)
+        return gym.wrappers.TransformObservation(costly, lambda seen: 1.01 * seen - 0.01, None)
+
+    callback = DiffuseCritic(run, steps=1)
+    learn(DummyVecEnv([task]), callback)
+    assert callback.table.values(CELLS[-1]) > callback.table.values(CELLS[0])
+
+
+def test_a_dropped_callback_stops_its_server():
+    before = set(psutil.Process().children())
+    model, _ = learn(DummyVecEnv([Conveyor]), DiffuseCritic(steps=1))
+    del model
+    gc.collect()
+    assert set(psutil.Process().children()) <= before

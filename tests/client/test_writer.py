@@ -6,7 +6,7 @@ import pytest
 from gymnasium import spaces
 
 import davf
-from davf import outbox
+from davf.transport import outbox
 from davf.v1.run_pb2 import ENDING_TERMINATED, Piece
 from tests.support import eventually
 

@@ -28,6 +28,8 @@ def findings(status, table, exact=True):
     [
         (dict.fromkeys(STATUS, 0), None, "no_transitions", "No transition"),
         ({"goals": 0, "rewarded_transitions": 0}, None, "no_reward", "5,000 transitions"),
+        ({"goals": 0}, {"routed": False}, "no_goal", "5,000 transitions"),
+        ({"goals": 0, "profile": {"density": 1}}, {"potential_range": 0}, "dense_rewards", "dense"),
         ({}, None, "no_table", "run.diffuse()"),
         ({}, {"routed": False}, "no_route", "goal. Check"),
         ({"transitions": 5001}, {"routed": False}, "no_route", "Diffuse again"),
@@ -50,7 +52,6 @@ def test_each_fault_gives_its_finding_alone(status, table, code, words):
     ("status", "table"),
     [
         pytest.param({}, {}, id="healthy"),
-        pytest.param({"goals": 0}, {"routed": False}, id="costs and no goals"),
         pytest.param({"transitions": 50, "nodes": 51}, {"transitions": 50}, id="a young run"),
         pytest.param({"transitions": 10**6, "edges": 401}, {}, id="hardly a new edge"),
         pytest.param({"active_diffusions": 1}, None, id="the first table is coming"),

@@ -53,3 +53,23 @@ def test_a_kept_store_opens_and_its_runs_go_on(start_server, tmp_path, number):
         assert client.get_run("new").table().values(49_999) == 1
     with closing(sqlite3.connect(tmp_path / FILE_NAME)) as db:  # An older davf must refuse it now.
         assert db.execute("PRAGMA user_version").fetchone() == (FORMAT,)
+
+
+@pytest.mark.parametrize("kept", ["costs-2", f"format-{FORMAT}"])
+def test_a_kept_task_with_costs_has_its_profile_and_its_goals(start_server, tmp_path, kept):
+    shutil.unpack_archive(Path(__file__).with_name("stores") / f"{kept}.tar.gz", tmp_path)
+    with davf.connect(start_server(data_dir=tmp_path).address, timeout=120) as client:
+        for run in map(client.get_run, ("costs-exact", "costs-landmarks")):
+            status = run.status()
+            assert (status.goals, status.profile.step_reward, status.profile.density) == (2, -1, 0)
+            assert run.graph().goals.sum() == pytest.approx(2)
+            assert run.diffuse(signal="auto").info.signal == "reward"
+
+
+def test_kept_table_files_open():
+    """Both were saved by the first release. The second is the history table of vectors.json."""
+    folder = Path(__file__).with_name("stores")
+    exact, history = (davf.Table.load(folder / f"{name}-1.table") for name in ("exact", "history"))
+    assert exact.values([0, 1, 2, 3]).tolist() == [0.25, 0.5, 1, 0]
+    assert exact.action_values(1).tolist() == [0, 0.5]
+    assert history.potential([[1], [1], [5], [-1]], episode=True).tolist() == [4, 5, 6, 0]

@@ -75,6 +75,7 @@ def spoil_field(message, rng):
     odd = {
         field.TYPE_DOUBLE: rng.choice(FLOATS),
         field.TYPE_STRING: rng.choice(TEXTS),
+        field.TYPE_BOOL: rng.random() < 0.5,
         field.TYPE_ENUM: rng.randrange(-1, 15),
     }.get(field.type, rng.choice(WHOLES))
     try:

@@ -42,7 +42,7 @@ def test_a_table_evaluates(vector):
     cases = vector["cases"]
     numbers = np.array([exactly(case["row"]) for case in cases])
     rows = table.observations.from_flat(numbers, bounded=False)
-    values, potentials, known, action_values = table.evaluate(rows)
+    values, potentials, known, action_values = table.evaluate(rows, episode=True)
     for i, case in enumerate(cases):
         assert known[i] == case["known"]
         assert [values[i], potentials[i]] == pytest.approx([case["value"], case["potential"]])

@@ -9,6 +9,7 @@ from numba import njit
 
 from davf import InvalidInput
 from davf.arrays import AnyArray
+from davf.stamp import stamped
 from davf_agents.continuous.episodes import Env
 from davf_agents.continuous.network import Network, Singles, ascend, forward, new_network
 
@@ -98,6 +99,7 @@ def _random_waves(box: spaces.Box, random: np.random.Generator) -> tuple[Singles
 
 
 @njit(cache=True)
+@stamped
 def _act(actor: Network, features: Singles, draw: float) -> tuple[int, Singles, Singles, Singles]:
     """Return an action, the hidden layer, and the gradients of its log-chance and the entropy."""
     hidden, preferences = forward(actor, features)
@@ -111,6 +113,7 @@ def _act(actor: Network, features: Singles, draw: float) -> tuple[int, Singles, 
 
 
 @njit(cache=True)
+@stamped
 def _criticise(
     critic: Network, here: Singles, reward: float, discount: float, there: Singles, step: float
 ) -> float:

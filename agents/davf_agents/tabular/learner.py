@@ -4,14 +4,20 @@ A learner is a named tuple of arrays with compiled methods. So the same code ser
 loop over any environment and a compiled loop over a grid, where baselines need millions of steps.
 """
 
-from typing import Protocol
+from collections.abc import Callable
+from typing import Any, Protocol, TypeVar, cast
 
 from numba import njit
 
 from davf.arrays import Floats
+from davf.stamp import stamped
 
-compiled = njit(cache=True, error_model="numpy")
-"""Checks for division by zero would take two thirds of a step's time."""
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+def compiled(function: _Function) -> _Function:
+    """Compile without checks for division by zero, which would take two thirds of a step's time."""
+    return cast(_Function, njit(cache=True, error_model="numpy")(stamped(function)))
 
 
 class Learner(Protocol):

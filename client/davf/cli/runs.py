@@ -35,6 +35,7 @@ def status(client: Client, arguments: Namespace) -> Result:
         graph = f"{run.nodes}, to be built by the first diffusion"
     table = f"version {held.table_version}" if held.table_version else "none yet"
     active = counted(held.active_diffusions, "diffusion")
+    rewards = "{step_reward:g} a step, {scale:g} at most in size, {density:.0%} dense"
     rows = [
         ("run", run.name),
         ("observations", describe_space(run.observation_space)),
@@ -43,6 +44,7 @@ def status(client: Client, arguments: Namespace) -> Result:
         ("transitions", f"{held.transitions:,}, of which {held.rewarded_transitions:,} rewarded"),
         ("episodes", held.episodes),
         ("goals", held.goals),
+        ("rewards", rewards.format_map(vars(held.profile))),
         ("graph", graph + f", after {counted(held.epoch, 'reset')}" * bool(held.epoch)),
         ("table", table + f", {active} under way" * bool(held.active_diffusions)),
         ("written", ago(held.written_at)),

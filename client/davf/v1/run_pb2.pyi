@@ -84,6 +84,7 @@ class RunSettings(_message.Message):
     NODES_FIELD_NUMBER: _builtins.int
     RESET_EVERY_FIELD_NUMBER: _builtins.int
     WINDOW_FIELD_NUMBER: _builtins.int
+    PROFILE_FIELD_NUMBER: _builtins.int
     gamma: _builtins.float
     """The discount, above 0 and below 1. Absent: 0.99."""
     nodes: Global___NodeKind.ValueType
@@ -95,6 +96,10 @@ class RunSettings(_message.Message):
     def observation_space(self) -> _space_pb2.Space: ...
     @_builtins.property
     def action_space(self) -> _space_pb2.Space: ...
+    @_builtins.property
+    def profile(self) -> Global___RewardProfile:
+        """Fields that are given here replace those that the server would work out."""
+
     def __init__(
         self,
         *,
@@ -104,16 +109,82 @@ class RunSettings(_message.Message):
         nodes: Global___NodeKind.ValueType = ...,
         reset_every: _builtins.int = ...,
         window: _builtins.int = ...,
+        profile: Global___RewardProfile | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_gamma", b"_gamma", "action_space", b"action_space", "gamma", b"gamma", "observation_space", b"observation_space"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_gamma", b"_gamma", "action_space", b"action_space", "gamma", b"gamma", "observation_space", b"observation_space", "profile", b"profile"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_gamma", b"_gamma", "action_space", b"action_space", "gamma", b"gamma", "nodes", b"nodes", "observation_space", b"observation_space", "reset_every", b"reset_every", "window", b"window"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_gamma", b"_gamma", "action_space", b"action_space", "gamma", b"gamma", "nodes", b"nodes", "observation_space", b"observation_space", "profile", b"profile", "reset_every", b"reset_every", "window", b"window"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__gamma: _TypeAlias = _typing.Literal["gamma"]  # noqa: Y015
     _WhichOneofArgType__gamma: _TypeAlias = _typing.Literal["_gamma", b"_gamma"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType__gamma) -> _WhichOneofReturnType__gamma | None: ...
 
 Global___RunSettings: _TypeAlias = RunSettings  # noqa: Y015
+
+@_typing.final
+class RewardProfile(_message.Message):
+    """What a run's rewards are like. A status has every field."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    STEP_REWARD_FIELD_NUMBER: _builtins.int
+    GOAL_ABOVE_FIELD_NUMBER: _builtins.int
+    SUCCESS_ABOVE_FIELD_NUMBER: _builtins.int
+    SCALE_FIELD_NUMBER: _builtins.int
+    DENSITY_FIELD_NUMBER: _builtins.int
+    REPORTED_FIELD_NUMBER: _builtins.int
+    step_reward: _builtins.float
+    """What an ordinary step pays: nothing, a cost, or a bonus for staying alive."""
+    goal_above: _builtins.float
+    """A step that pays more than this, and follows one that did not, is a goal."""
+    success_above: _builtins.float
+    """A step that ends the task and pays more than this is a goal too. Other endings are failures."""
+    scale: _builtins.float
+    """The size of the largest reward. 0: every reward has been 0."""
+    density: _builtins.float
+    """From 0, where rewards are sparse, to 1, where they guide a learner by themselves."""
+    reported: _builtins.bool
+    """Whether the task reports its successes, which are then its only goals. See `Piece.success`."""
+    def __init__(
+        self,
+        *,
+        step_reward: _builtins.float | None = ...,
+        goal_above: _builtins.float | None = ...,
+        success_above: _builtins.float | None = ...,
+        scale: _builtins.float | None = ...,
+        density: _builtins.float | None = ...,
+        reported: _builtins.bool | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_density", b"_density", "_goal_above", b"_goal_above", "_reported", b"_reported", "_scale", b"_scale", "_step_reward", b"_step_reward", "_success_above", b"_success_above", "density", b"density", "goal_above", b"goal_above", "reported", b"reported", "scale", b"scale", "step_reward", b"step_reward", "success_above", b"success_above"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_density", b"_density", "_goal_above", b"_goal_above", "_reported", b"_reported", "_scale", b"_scale", "_step_reward", b"_step_reward", "_success_above", b"_success_above", "density", b"density", "goal_above", b"goal_above", "reported", b"reported", "scale", b"scale", "step_reward", b"step_reward", "success_above", b"success_above"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__density: _TypeAlias = _typing.Literal["density"]  # noqa: Y015
+    _WhichOneofArgType__density: _TypeAlias = _typing.Literal["_density", b"_density"]  # noqa: Y015
+    _WhichOneofReturnType__goal_above: _TypeAlias = _typing.Literal["goal_above"]  # noqa: Y015
+    _WhichOneofArgType__goal_above: _TypeAlias = _typing.Literal["_goal_above", b"_goal_above"]  # noqa: Y015
+    _WhichOneofReturnType__reported: _TypeAlias = _typing.Literal["reported"]  # noqa: Y015
+    _WhichOneofArgType__reported: _TypeAlias = _typing.Literal["_reported", b"_reported"]  # noqa: Y015
+    _WhichOneofReturnType__scale: _TypeAlias = _typing.Literal["scale"]  # noqa: Y015
+    _WhichOneofArgType__scale: _TypeAlias = _typing.Literal["_scale", b"_scale"]  # noqa: Y015
+    _WhichOneofReturnType__step_reward: _TypeAlias = _typing.Literal["step_reward"]  # noqa: Y015
+    _WhichOneofArgType__step_reward: _TypeAlias = _typing.Literal["_step_reward", b"_step_reward"]  # noqa: Y015
+    _WhichOneofReturnType__success_above: _TypeAlias = _typing.Literal["success_above"]  # noqa: Y015
+    _WhichOneofArgType__success_above: _TypeAlias = _typing.Literal["_success_above", b"_success_above"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__density) -> _WhichOneofReturnType__density | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__goal_above) -> _WhichOneofReturnType__goal_above | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__reported) -> _WhichOneofReturnType__reported | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__scale) -> _WhichOneofReturnType__scale | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__step_reward) -> _WhichOneofReturnType__step_reward | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__success_above) -> _WhichOneofReturnType__success_above | None: ...
+
+Global___RewardProfile: _TypeAlias = RewardProfile  # noqa: Y015
 
 @_typing.final
 class Run(_message.Message):
@@ -169,12 +240,13 @@ class RunStatus(_message.Message):
     ACTIVE_DIFFUSIONS_FIELD_NUMBER: _builtins.int
     WRITTEN_AT_FIELD_NUMBER: _builtins.int
     FINDINGS_FIELD_NUMBER: _builtins.int
+    PROFILE_FIELD_NUMBER: _builtins.int
     transitions: _builtins.int
     """Since the run was created, whatever was reset."""
     episodes: _builtins.int
     """Episodes that have ended."""
     goals: _builtins.int
-    """Positive rewards that followed a step without one."""
+    """As `profile` defines them."""
     rewarded_transitions: _builtins.int
     """Transitions with a reward other than 0."""
     epoch: _builtins.int
@@ -193,6 +265,8 @@ class RunStatus(_message.Message):
     def findings(self) -> _containers.RepeatedCompositeFieldContainer[Global___Finding]:
         """What may keep an agent from learning. Empty: nothing found."""
 
+    @_builtins.property
+    def profile(self) -> Global___RewardProfile: ...
     def __init__(
         self,
         *,
@@ -207,10 +281,11 @@ class RunStatus(_message.Message):
         active_diffusions: _builtins.int = ...,
         written_at: _builtins.float = ...,
         findings: _abc.Iterable[Global___Finding] | None = ...,
+        profile: Global___RewardProfile | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["profile", b"profile"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["active_diffusions", b"active_diffusions", "edges", b"edges", "episodes", b"episodes", "epoch", b"epoch", "findings", b"findings", "goals", b"goals", "nodes", b"nodes", "rewarded_transitions", b"rewarded_transitions", "table_version", b"table_version", "transitions", b"transitions", "written_at", b"written_at"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["active_diffusions", b"active_diffusions", "edges", b"edges", "episodes", b"episodes", "epoch", b"epoch", "findings", b"findings", "goals", b"goals", "nodes", b"nodes", "profile", b"profile", "rewarded_transitions", b"rewarded_transitions", "table_version", b"table_version", "transitions", b"transitions", "written_at", b"written_at"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -253,6 +328,7 @@ class Piece(_message.Message):
     STEPS_FIELD_NUMBER: _builtins.int
     PREVIOUS_REWARD_FIELD_NUMBER: _builtins.int
     ENDING_FIELD_NUMBER: _builtins.int
+    SUCCESS_FIELD_NUMBER: _builtins.int
     episode: _builtins.str
     """Tells the episode from its writer's other open ones."""
     first_step: _builtins.int
@@ -262,6 +338,8 @@ class Piece(_message.Message):
     previous_reward: _builtins.float
     """The reward of the step before the first."""
     ending: Global___Ending.ValueType
+    success: _builtins.bool
+    """For a task that reports its successes: whether the last step achieved one. Cut a piece at each."""
     def __init__(
         self,
         *,
@@ -270,12 +348,15 @@ class Piece(_message.Message):
         steps: _builtins.int = ...,
         previous_reward: _builtins.float = ...,
         ending: Global___Ending.ValueType = ...,
+        success: _builtins.bool | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_success", b"_success", "success", b"success"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["ending", b"ending", "episode", b"episode", "first_step", b"first_step", "previous_reward", b"previous_reward", "steps", b"steps"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_success", b"_success", "ending", b"ending", "episode", b"episode", "first_step", b"first_step", "previous_reward", b"previous_reward", "steps", b"steps", "success", b"success"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__success: _TypeAlias = _typing.Literal["success"]  # noqa: Y015
+    _WhichOneofArgType__success: _TypeAlias = _typing.Literal["_success", b"_success"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__success) -> _WhichOneofReturnType__success | None: ...
 
 Global___Piece: _TypeAlias = Piece  # noqa: Y015
 

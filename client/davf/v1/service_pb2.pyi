@@ -954,6 +954,11 @@ class EvaluateTableRequest(_message.Message):
     RUN_FIELD_NUMBER: _builtins.int
     TABLE_FIELD_NUMBER: _builtins.int
     OBSERVATIONS_FIELD_NUMBER: _builtins.int
+    EPISODE_FIELD_NUMBER: _builtins.int
+    episode: _builtins.bool
+    """The rows are one episode from its start, which matters only to a table with history.
+    Otherwise each is taken as an episode's first.
+    """
     @_builtins.property
     def run(self) -> Global___RunRef: ...
     @_builtins.property
@@ -968,10 +973,11 @@ class EvaluateTableRequest(_message.Message):
         run: Global___RunRef | None = ...,
         table: Global___TableRef | None = ...,
         observations: _space_pb2.Array | None = ...,
+        episode: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["observations", b"observations", "run", b"run", "table", b"table"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["observations", b"observations", "run", b"run", "table", b"table"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["episode", b"episode", "observations", b"observations", "run", b"run", "table", b"table"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

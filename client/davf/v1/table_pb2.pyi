@@ -242,12 +242,15 @@ class Nearest(_message.Message):
     POWER_FIELD_NUMBER: _builtins.int
     REACH_FIELD_NUMBER: _builtins.int
     HISTORY_FIELD_NUMBER: _builtins.int
+    EXTRAPOLATES_FIELD_NUMBER: _builtins.int
     neighbours: _builtins.int
     """How many nodes an observation belongs to."""
     power: _builtins.float
     """The p of the Minkowski distance: 2 is Euclidean, 1 is Manhattan, below 1 is fractional."""
     reach: _builtins.float
     """An observation with d[0] above this is not known, and has the table's defaults."""
+    extrapolates: _builtins.bool
+    """An observation that is not known still has the potential of its nearest nodes."""
     @_builtins.property
     def scales(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
         """Observations and nodes are multiplied by these, element by element, before measuring."""
@@ -264,10 +267,11 @@ class Nearest(_message.Message):
         power: _builtins.float = ...,
         reach: _builtins.float = ...,
         history: Global___History | None = ...,
+        extrapolates: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["history", b"history"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["history", b"history", "neighbours", b"neighbours", "power", b"power", "reach", b"reach", "scales", b"scales"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["extrapolates", b"extrapolates", "history", b"history", "neighbours", b"neighbours", "power", b"power", "reach", b"reach", "scales", b"scales"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

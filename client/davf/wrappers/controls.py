@@ -21,7 +21,7 @@ class Recording:
     @property
     def run(self) -> Run | None:
         """The run that is fed. If none was given, there is none until the first reset."""
-        return self._recorders[0].source.run
+        return self._recorders[0].feed.run
 
     def flush(self) -> None:
         """Block until every recorded step is durable."""
@@ -30,7 +30,7 @@ class Recording:
 
     def _finish(self) -> None:
         with ExitStack() as closing:
-            closing.callback(self._recorders[0].source.close)
+            closing.callback(self._recorders[0].feed.close)
             for recorder in reversed(self._recorders):
                 closing.callback(recorder.close)
 

@@ -1,24 +1,25 @@
 """Records the episodes of one environment, whether it stands alone or in a vector."""
 
-from contextlib import suppress
 from typing import Any
 
-import numpy as np
-from gymnasium import spaces
-
-from davf.errors import DavfError, InvalidInput
-from davf.wrappers.source import Source
+from davf.errors import InvalidInput
+from davf.wrappers.feed import Feed
+from davf.wrappers.values import fitted, number, success_in
 from davf.writer import Writer
+
+Step = tuple[Any, Any, Any, Any, Any]
+"""As an environment returns it."""
 
 
 class Recorder:
-    """Writes every step to the source's run, and waits for the server rather than lose one."""
+    """Writes every step to a feed's run, and waits for the server rather than lose one."""
 
-    def __init__(self, source: Source) -> None:
-        self.source = source
+    def __init__(self, feed: Feed, **settings: Any) -> None:
+        """`settings` are the writer's."""
+        self.feed = feed
         self.in_episode = False
+        self._settings = settings
         self._writer: Writer | None = None
-        self._stepped = False
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy takes up recording at its next reset."""
@@ -26,18 +27,16 @@ class Recorder:
 
     def reset(self, observation: Any) -> None:
         """Begin an episode."""
-        seen = self._see(observation)
-        self._writer = self._writer or self.source.open(seen).writer()
-        self._writer.reset(seen)
+        self._write_reset(self._see(observation))
         self.in_episode = True
 
-    def step(
-        self, action: Any, reward: Any, observation: Any, terminated: bool, truncated: bool
-    ) -> float:
+    def step(self, action: Any, step: Step) -> float:
         """Record a step of the open episode, and return the reward to pass on."""
-        self._write(action, reward, self._see(observation), terminated, truncated)
+        observation, reward, terminated, truncated, info = step
+        paid = number(reward, "a reward")
+        self._write(action, paid, self._see(observation), terminated, truncated, success_in(info))
         self.in_episode = not (terminated or truncated)
-        return float(reward)
+        return paid
 
     def flush(self) -> None:
         """Block until every step so far is durable."""
@@ -47,28 +46,23 @@ class Recorder:
     def close(self) -> None:
         """Flush, unless the run is about to end with its server."""
         writer, self._writer, self.in_episode = self._writer, None, False
-        if writer is not None and self.source.temporary:
-            with suppress(DavfError):
-                writer.close(0)
-        elif writer is not None:
+        if writer is not None and not self.feed.temporary:
             writer.close()
 
     def _see(self, observation: Any) -> Any:
-        return observation if self.source.observe is None else self.source.observe(observation)
+        return observation if self.feed.observe is None else self.feed.observe(observation)
 
-    def _write(
-        self, action: Any, reward: Any, seen: Any, terminated: bool, truncated: bool
-    ) -> None:
+    def _write_reset(self, seen: Any) -> None:
+        self._writer = self._writer or self.feed.writer(seen, **self._settings)
+        self._writer.reset(fitted(self._writer.run.observation_space, seen))
+
+    def _write(self, action: Any, reward: float, seen: Any, *flags: Any) -> None:
         assert self._writer is not None
-        if not self._stepped:
-            self._stepped = True
-            self.source.begin()
+        if self.feed.siblings:
+            self.feed.begin()
         try:
-            self._writer.step(action, reward, seen, terminated, truncated)
-        except InvalidInput:
-            # Gaussian policies overstep their bounds and count on the environment to clip.
-            space = self._writer.run.action_space
-            if not isinstance(space, spaces.Box) or np.size(action) != space.low.size:
-                raise
-            clipped = np.clip(np.reshape(action, space.shape), space.low, space.high)
-            self._writer.step(clipped, reward, seen, terminated, truncated)
+            self._writer.step(action, reward, seen, *flags)
+        except InvalidInput:  # Gaussian policies overstep their bounds, and so do simulators.
+            run = self._writer.run
+            action, seen = fitted(run.action_space, action), fitted(run.observation_space, seen)
+            self._writer.step(action, reward, seen, *flags)

@@ -1,8 +1,8 @@
 """Shapes the rewards of one environment, whether it stands alone or in a vector."""
 
-import logging
 import math
 import os
+import uuid
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -10,31 +10,54 @@ from typing import Any
 
 from davf.errors import DavfError, InvalidInput
 from davf.table import Table
-from davf.wrappers.recorder import Recorder
-from davf.wrappers.source import Source
-from davf.wrappers.tables import Tables
+from davf.wrappers.feed import Feed, check_options
+from davf.wrappers.recorder import Recorder, Step
+from davf.wrappers.tables import RELABELLING, SHORTEST_GAP, Tables
+from davf.wrappers.values import fitted, number, success_in
 
-_LOG = logging.getLogger("davf")
-_PARTING_SECONDS = 1.0
 _LINGER_SECONDS = 1.0  # Each call costs the learner time, and a refresh flushes anyway.
+_LONG_EPISODE = 1000  # It may never end, so from here on it takes up tables as they come.
+_WARM_UP = 10_000  # By this step a learner that relabels goals has begun to.
 
 
 @dataclass
 class Shaping:
     """A wrapper's settings, which all its environments share."""
 
-    blocking: bool
-    frozen: bool
-    scale: float
+    feed: Feed
     options: dict[str, Any]
-    table: Table | None
+    blocking: bool = False
+    frozen: bool = False
+    scale: float = 1.0
+    table: Table | None = None
     """The table that the next episode will use."""
+    has_goals: bool = False
+    """Whether the environment has `compute_reward`, so that a learner could relabel its goals."""
+    relabelled: bool = False
 
     def __post_init__(self) -> None:
+        self.scale = number(self.scale, "scale")
         if not (math.isfinite(self.scale) and self.scale >= 0):
             raise InvalidInput(f"scale must be a finite number, 0 or more; got {self.scale}")
+        for name in ("blocking", "frozen"):
+            if getattr(self, name) not in (True, False):
+                raise InvalidInput(f"{name} must be True or False; got {getattr(self, name)!r}")
         if not isinstance(self.table, Table | None):
             raise InvalidInput(f"table must be a davf.Table; got {self.table!r}")
+        if self.table is not None:
+            self.feed.check_fits(self.table.observations, "the environment", "the table")
+        check_options(self.options, self.feed.run, self.feed.layout)
+
+    def offer(self, table: Table | None) -> None:
+        """Take up a table, unless the one in use was given and knows more."""
+        if table is None or table is self.table or self.feed.run is None:
+            return
+        new, old = table.info, (table if self.table is None else self.table).info
+        is_later = (new.run_id, new.series) == (old.run_id, old.series)
+        enough = min(old.transitions, self.feed.run.window or math.inf)
+        knows = (new.signal == "reward", new.transitions) >= (old.signal == "reward", enough)
+        if is_later or knows:
+            self.table = table
 
 
 class Shaper(Recorder):
@@ -43,61 +66,66 @@ class Shaper(Recorder):
     Training matters more than recording: while the server cannot take steps, they are skipped.
     """
 
-    def __init__(self, source: Source, shaping: Shaping) -> None:
-        super().__init__(source)
+    def __init__(self, shaping: Shaping) -> None:
+        # With no time to wait, a full buffer raises at once.
+        linger = None if shaping.blocking else _LINGER_SECONDS
+        super().__init__(shaping.feed, timeout=0, linger=linger)
         self.shaping = shaping
-        self.raw_return = 0.0
+        self.raw_return, self.length = 0.0, 0
         """Of the last episode that ended, which a vector may have reset already."""
         self._tables: Tables | None = None
         self._pid = os.getpid()
+        self._table: Table | None = None
         self._potential: Callable[[Any], float] | None = None
         self._before = self._gamma = self._earned = 0.0
-        self._recording = False
-        self._steps = 0
+        self._recording = self._promising = False
+        self._steps = self._counted = self._began = 0
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**super().__getstate__(), "_tables": None, "_potential": None, "_steps": 0}
+        return {**super().__getstate__(), "_tables": None, "_table": None, "_potential": None}
 
     def reset(self, observation: Any) -> None:
         """Begin an episode, with the latest table."""
         if self._pid != os.getpid():
             vars(self).update(self.__getstate__(), _pid=os.getpid())
-        self._count(promising=False)
+        self._count()
         seen, shaping = self._see(observation), self.shaping
         self._recording = False
         if not shaping.frozen:
             self._record_reset(seen)
         elif shaping.table is None:
             shaping.table = self._stored_table()
-        table, self._potential = shaping.table, None
-        if table is not None and (table.default_potential or table.node_potentials.any()):
-            # Only the learner's own discount keeps its best policy, whatever made the table.
-            self._potential, self._gamma = table.follow(), self.source.gamma or table.info.gamma
-            self._before = self._potential(seen)
-        self.in_episode, self._earned = True, 0.0
+        self._take_up(seen)
+        self.in_episode, self._earned, self._began = True, 0.0, self._steps
 
-    def step(
-        self, action: Any, reward: Any, observation: Any, terminated: bool, truncated: bool
-    ) -> float:
+    def step(self, action: Any, step: Step) -> float:
         """Record a step of the open episode, and return its shaped reward."""
-        seen = self._see(observation)
+        observation, reward, terminated, truncated, info = step
+        seen, shaped = self._see(observation), number(reward, "a reward")
         if self._recording:
+            success = success_in(info)
             try:
-                self._write(action, reward, seen, terminated, truncated)
+                self._write(action, shaped, seen, terminated, truncated, success)
             except InvalidInput:
                 raise
             except DavfError:
                 self._recording = False
-        shaped = float(reward)
+            if self._tables and self._tables.exploring:
+                self._promising |= self._tables.profile.is_gain(shaped, bool(terminated))
         self._earned += shaped
         self._steps += 1
         if self._potential is not None:
-            after = 0.0 if terminated else self._potential(seen)
+            after = 0.0 if terminated else self._rate(seen)
             shaped += self.shaping.scale * (self._gamma * after - self._before)
             self._before = after
         if terminated or truncated:
-            self.in_episode, self.raw_return = False, self._earned
-            self._count(promising=self.raw_return > 0 or (terminated and self.raw_return < 0))
+            self.in_episode = False
+            self.raw_return, self.length = self._earned, self._steps - self._began
+            self._count()
+        elif self._steps - self._began > _LONG_EPISODE and not self._steps % SHORTEST_GAP:
+            self._count()
+            if (table := self.shaping.table) is not self._table and not (table and table.history):
+                self._take_up(seen)
         return shaped
 
     def flush(self) -> None:
@@ -106,47 +134,64 @@ class Shaper(Recorder):
             self._writer.flush(self._writer.run.client.connection.timeout)
 
     def close(self) -> None:
-        """Flush if the server is there. Its absence must not spoil the end of a training run."""
-        writer, self._tables, self._steps = self._writer, None, 0
-        if writer is not None and not self.source.temporary:
-            try:
-                client = writer.run.client
-                writer.close(client.connection.timeout if client.healthy() else _PARTING_SECONDS)
-            except DavfError as error:
-                _LOG.warning("davf: the last steps did not reach %r: %s", writer.run.name, error)
-        super().close()
+        """Leave the writer to the feed, which does not insist on the server."""
+        self._writer, self._tables, self.in_episode = None, None, False
+
+    def _take_up(self, seen: Any) -> None:
+        """Shape with the latest table, from this observation on."""
+        shaping, self._table, self._potential = self.shaping, None, None
+        # Relabelled rewards are not shaped, and a learner that got both kinds would learn neither.
+        undecided = shaping.has_goals and not shaping.frozen and self._steps < _WARM_UP
+        if (table := shaping.table) is None or undecided or shaping.relabelled:
+            return
+        self._table = table
+        if table.default_potential or table.node_potentials.any():
+            # Only the learner's own discount keeps its best policy, whatever made the table.
+            self._potential, self._gamma = table.follow(), self.feed.gamma or table.info.gamma
+            self._before = self._rate(seen)
+
+    def _rate(self, seen: Any) -> float:
+        assert self._potential is not None
+        assert self._table is not None
+        try:
+            return self._potential(seen)
+        except InvalidInput:
+            return self._potential(fitted(self._table.observations.space, seen))
 
     def _record_reset(self, seen: Any) -> None:
-        shaping = self.shaping
-        if self._writer is None or self._tables is None:
-            run = self.source.open(seen)
-            options = {"signal": "auto", "shaping": True}
-            if run.nodes == "landmarks":
+        shaping, run = self.shaping, self.feed.open(seen)
+        if shaping.relabelled and self._writer and not self._writer.id.startswith(RELABELLING):
+            # A learner tells only one copy, whose writer's id then tells those in other processes.
+            name = RELABELLING + uuid.uuid4().hex
+            self._writer = self.feed.writer(seen, **self._settings, id=name)
+        self._writer = self._writer or self.feed.writer(seen, **self._settings)
+        if self._tables is None:
+            options: dict[str, Any] = {"signal": "auto", "shaping": True}
+            if run.nodes == "landmarks" and not {"sources", "sinks"} & shaping.options.keys():
                 options["history"] = True
-            # With no time to wait, a full buffer raises at once.
-            self._writer = run.writer(
-                timeout=0, linger=None if shaping.blocking else _LINGER_SECONDS
-            )
-            self._tables = Tables.shared(run, options | shaping.options, shaping.blocking)
-            self._tables.writers.add(self._writer)
-        shaping.table = self._tables.latest or shaping.table
+            options |= shaping.options
+            self._tables = Tables.shared(run, options, shaping.blocking, shaping.has_goals)
+        self._tables.writers.add(self._writer)
+        shaping.offer(self._tables.latest)
         try:
-            self._writer.reset(seen)
+            self._write_reset(seen)
             self._recording = True
         except InvalidInput:
             raise
         except DavfError:
             pass  # The next refresh meets the same fault, and reports it.
 
-    def _count(self, promising: bool) -> None:
-        steps, self._steps = self._steps, 0
+    def _count(self) -> None:
+        steps, self._counted = self._steps - self._counted, self._steps
         if steps and self._tables and self._writer and not self.shaping.frozen:
-            self._tables.count(self._writer, steps, promising)
-            self.shaping.table = self._tables.latest or self.shaping.table
+            self._tables.count(self._writer, steps, self._promising)
+            self.shaping.offer(self._tables.latest)
+            self.shaping.relabelled |= self._tables.relabelled
+        self._promising = False
 
     def _stored_table(self) -> Table | None:
         """Return the latest table that was made for shaping, if the run has one to give."""
-        if run := self.source.run:
+        if run := self.feed.run:
             with suppress(DavfError):
                 for diffusion in run.diffusions(kept_only=True):
                     if diffusion.table and diffusion.options.get("shaping"):

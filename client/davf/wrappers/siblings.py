@@ -26,27 +26,30 @@ class Siblings:
     """The environments of one task that a program's vector environment is building."""
 
     path: Path
+    in_gymnasium: bool
 
     @classmethod
     def here(cls, task: str) -> "Siblings | None":
         """Return None unless a vector environment is among the callers.
 
-        Other environments, such as one seed's in a pool of processes, must learn apart.
+        Other environments, such as one seed's in a pool of processes, must learn apart, and
+        nothing but the call stack tells the two cases from each other.
         """
-        callers = [
-            frame.f_code.co_name
+        callers = {
+            (module, frame.f_code.co_name)
             for frame, _ in traceback.walk_stack(inspect.currentframe())
-            if frame.f_globals.get("__name__", "").startswith(_VECTOR_MODULES)
-        ]
+            if (module := frame.f_globals.get("__name__", "")).startswith(_VECTOR_MODULES)
+        }
         if not callers:
             return None
         parent = multiprocessing.parent_process()
-        in_worker = any(name.endswith("_worker") for name in callers)
+        in_worker = any(name.endswith("_worker") for _, name in callers)
         family = parent.pid if parent and in_worker else os.getpid()
         # Only this program's processes hold the key, so nobody else can claim the name first.
         key = multiprocessing.current_process().authkey
         digest = hmac.new(key, f"{family} {task}".encode(), "sha256").hexdigest()
-        return cls(Path(tempfile.gettempdir(), f"davf-{digest[:32]}"))
+        in_gymnasium = any(module.startswith("gymnasium") for module, _ in callers)
+        return cls(Path(tempfile.gettempdir(), f"davf-{digest[:32]}"), in_gymnasium)
 
     def share(self, create: Callable[[], Run], join: Callable[[str, str], Run]) -> Run:
         """Return the run that the first sibling to ask creates."""

@@ -1,6 +1,9 @@
 """The wrappers of one environment."""
 
-from typing import Any, SupportsFloat
+import sys
+import time
+from collections.abc import Mapping
+from typing import Any
 
 import gymnasium as gym
 from gymnasium.utils import RecordConstructorArgs
@@ -9,13 +12,12 @@ from davf.errors import InvalidInput
 from davf.run import Run
 from davf.table import Table
 from davf.wrappers.controls import Recording, Shaped, task_of
-from davf.wrappers.recorder import Recorder
+from davf.wrappers.feed import Feed, Observe
+from davf.wrappers.recorder import Recorder, Step
 from davf.wrappers.shaper import Shaper, Shaping
-from davf.wrappers.source import Observe, Source
 from davf.wrappers.vector import VectorRecordTransitions, VectorShapeReward
 
 Env = gym.Env[Any, Any]
-Step = tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]
 
 
 class _Wrapper(Recording, gym.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
@@ -26,7 +28,7 @@ class _Wrapper(Recording, gym.Wrapper[Any, Any, Any, Any], RecordConstructorArgs
             return cls._for_vectors(env, *arguments, **keywords)
         return super().__new__(cls)
 
-    def _wrap(self, env: Env, run: Run | None, **arguments: Any) -> Source:
+    def _wrap(self, env: Env, run: Run | None, **arguments: Any) -> Feed:
         if not isinstance(env, gym.Env):
             raise InvalidInput(
                 f"{type(self).__name__} wraps a Gymnasium environment; got {env!r:.200}. With "
@@ -35,7 +37,8 @@ class _Wrapper(Recording, gym.Wrapper[Any, Any, Any, Any], RecordConstructorArgs
         RecordConstructorArgs.__init__(self, _disable_deepcopy=True, run=run, **arguments)
         gym.Wrapper.__init__(self, env)
         spaces = env.observation_space, env.action_space
-        return Source(run, arguments["observe"], arguments["gamma"], *spaces, task_of(env))
+        settings = (arguments.get(name) for name in ("observe", "gamma", "profile"))
+        return Feed(task_of(env), spaces, run, *settings)
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
@@ -70,10 +73,10 @@ class RecordTransitions(_Wrapper):
 
     def step(self, action: Any) -> Step:
         """Step and record."""
-        observation, reward, terminated, truncated, _ = step = self.env.step(action)
+        observation, _, terminated, truncated, _ = step = self.env.step(action)
         [recorder] = self._recorders
         if recorder.in_episode:
-            recorder.step(action, reward, observation, terminated, truncated)
+            recorder.step(action, step)
         elif not (terminated or truncated):  # A wrapper beneath has reset by itself.
             recorder.reset(observation)
         return step
@@ -93,7 +96,8 @@ class ShapeReward(Shaped, _Wrapper):
         gamma: The learner's discount. Default: the run's, else a frozen table's, else 0.99.
         blocking: Wait for each new table as an episode ends, so that seeded runs repeat.
         frozen: Record nothing, and keep to `table` or else to the run's latest shaping table.
-        table: A table to start with.
+        table: A table to start with. It serves until the run has one that knows as much.
+        profile: Fields of a new run's reward profile to fix, such as `{"scale": 1e-3}`.
         scale: Multiplies the potentials, which are already in the units of the reward.
         options: For `Run.diffuse`, such as `method="gcn"`.
     """
@@ -111,22 +115,68 @@ class ShapeReward(Shaped, _Wrapper):
         frozen: bool = False,
         table: Table | None = None,
         scale: float = 1.0,
+        profile: Mapping[str, Any] | None = None,
         **options: Any,
     ) -> None:
-        self._shaping = Shaping(blocking, frozen, scale, options, table)
-        settings = {"blocking": blocking, "frozen": frozen, "table": table, "scale": scale}
-        source = self._wrap(env, run, observe=observe, gamma=gamma, **settings, **options)
-        self._shaper = Shaper(source, self._shaping)
+        settings = {
+            "blocking": blocking,
+            "frozen": frozen,
+            "table": table,
+            "scale": scale,
+        } | options
+        feed = self._wrap(env, run, observe=observe, gamma=gamma, profile=profile, **settings)
+        has_goals = env.has_wrapper_attr("compute_reward")
+        self._shaping = Shaping(feed, options, blocking, frozen, scale, table, has_goals)
+        self._shaper = Shaper(self._shaping)
         self._recorders = [self._shaper]
+        in_gymnasium = feed.siblings and feed.siblings.in_gymnasium
+        if "stable_baselines3" in sys.modules and not in_gymnasium:
+            from davf.wrappers.monitor import marked
+
+            self.env = marked(env)
+        self._monitors, self._started = self.env is not env, time.time()
 
     def step(self, action: Any) -> Step:
         """Step, record and shape. Unless `blocking`, this never waits for the server."""
-        observation, reward, terminated, truncated, info = self.env.step(action)
+        observation, reward, terminated, truncated, info = step = self.env.step(action)
         info, shaper = {**info, "raw_reward": reward}, self._shaper
         if shaper.in_episode:
-            reward = shaper.step(action, reward, observation, terminated, truncated)
+            reward = shaper.step(action, step)
             if terminated or truncated:
-                info["raw_return"] = shaper.raw_return
+                info = self._ending(info)
         elif not (terminated or truncated):  # A wrapper beneath has reset by itself.
             shaper.reset(observation)
         return observation, reward, terminated, truncated, info
+
+    def get_wrapper_attr(self, name: str) -> Any:
+        """A hindsight replay buffer asks for `compute_reward` here, and that ends the shaping."""
+        found = super().get_wrapper_attr(name)
+        self._shaping.relabelled |= name == "compute_reward"
+        return found
+
+    def _ending(self, info: dict[str, Any]) -> dict[str, Any]:
+        info["raw_return"] = earned = self._shaper.raw_return
+        if "episode" in info:
+            return info
+        info = _Ending(info)
+        if self._monitors:
+            seconds = time.time() - self._started
+            info["episode"] = {"r": earned, "l": self._shaper.length, "t": seconds}
+            info.provisional = True
+        return info
+
+
+class _Ending(dict[str, Any]):
+    """A last step's info. A monitor above the wrapper files its "episode" here, with the sum of
+    shaped rewards, and gets the task's own return in its place."""
+
+    provisional = False
+    """Whether "episode" is ours. Gymnasium's monitor would refuse to replace one that it saw."""
+
+    def __setitem__(self, key: str, value: Any) -> None:
+        if key == "episode" and isinstance(value, dict):
+            value, self.provisional = {**value, "r": self["raw_return"]}, False
+        super().__setitem__(key, value)
+
+    def __contains__(self, key: object) -> bool:
+        return super().__contains__(key) and not (key == "episode" and self.provisional)

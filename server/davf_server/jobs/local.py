@@ -1,20 +1,27 @@
 """A worker that is a child process of the server."""
 
 import os
+import pickle
 import signal
 import socket
 import subprocess
 import sys
+from contextlib import suppress
 from typing import Any
 
 from davf.errors import WorkerLost
-from davf_server.diffusion.problem import Report
-from davf_server.jobs.pipe import Pipe
 from davf_server.jobs.task import Task
+from davf_server.objective.problem import Report
 from davf_server.settings import Settings
 
-# BLAS would size its pool from the host, and spin while others need the cores.
-_TUNING = {"OPENBLAS_NUM_THREADS": "1"}
+_TUNING = {
+    # BLAS would size its pool from the host, and spin while others need the cores.
+    "OPENBLAS_NUM_THREADS": "1",
+    # glibc would return each large array at once, and a third of the next job would be page faults.
+    "MALLOC_ARENA_MAX": "1",
+    "MALLOC_MMAP_MAX_": "0",
+    "MALLOC_TRIM_THRESHOLD_": str(256 << 20),
+}
 
 
 class LocalWorker:
@@ -22,6 +29,8 @@ class LocalWorker:
 
     def __init__(self, settings: Settings) -> None:
         ours, theirs = socket.socketpair()
+        for end in (ours, theirs):
+            end.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 4 << 20)
         arguments = os.getpid(), int(settings.preload_torch), settings.worker_memory_mb or 0
         with theirs:
             self._process = subprocess.Popen(
@@ -31,7 +40,8 @@ class LocalWorker:
                 env={**_TUNING, **os.environ},
                 process_group=0,  # Ctrl-C is for the server, which then stops its workers.
             )
-        self._pipe = Pipe(ours)
+        with ours:
+            self._pipe = ours.makefile("rwb")
 
     @property
     def alive(self) -> bool:
@@ -41,11 +51,13 @@ class LocalWorker:
     def run(self, work: str, task: Task, report: Report) -> Any:
         """Block until the work is done, and return what `worker.perform` did."""
         try:
-            self._pipe.send((work, task))
-            while isinstance(message := self._pipe.receive(), float):
+            pickle.dump((work, task), self._pipe, 5)  # From protocol 5, arrays are not copied.
+            self._pipe.flush()
+            while isinstance(message := pickle.load(self._pipe), float):
                 report(message)
-        except (EOFError, OSError):
-            self._pipe.close()
+        except (EOFError, OSError, pickle.UnpicklingError):
+            with suppress(OSError):
+                self._pipe.close()
             code = self._process.wait()
             cause = f"ended with status {code}"
             if code == -signal.SIGKILL:

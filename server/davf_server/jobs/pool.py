@@ -1,14 +1,13 @@
 """Shares a fixed number of workers among the jobs."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import asynccontextmanager
 from typing import Any, Protocol
 
 from davf.errors import DavfError, LimitExceeded
-from davf_server.diffusion.problem import Report
 from davf_server.jobs.task import Task
+from davf_server.objective.problem import Report
 
 
 class Worker(Protocol):
@@ -32,17 +31,12 @@ class Pool:
         self._start_worker = start_worker
         self._job_seconds = job_seconds
         self._idle = [start_worker()]
-        self._places = asyncio.Semaphore(size)
+        self.place = asyncio.Semaphore(size)
+        """Hold this, first come first served, to call `run`."""
         self._threads = ThreadPoolExecutor(2 * size, "job")
 
-    @asynccontextmanager
-    async def place(self) -> AsyncIterator[None]:
-        """Wait, first come first served, until `run` may be called."""
-        async with self._places:
-            yield
-
     async def run(self, work: str, task: Task, report: Report) -> Any:
-        """Run a function of `compute` on a worker. Cancelling stops the worker."""
+        """Run a function of `pipeline` on a worker. Cancelling stops the worker."""
         self._idle = [worker for worker in self._idle if worker.alive]
         worker = self._idle.pop() if self._idle else self._start_worker()  # The warmest.
         loop = asyncio.get_running_loop()

@@ -7,8 +7,8 @@ from typing import Any
 
 from davf import cluster
 from davf.errors import Cancelled
-from davf_server.diffusion.problem import Report
 from davf_server.jobs.task import Task
+from davf_server.objective.problem import Report
 
 
 class RayWorker:

@@ -8,11 +8,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from davf.arrays import AnyArray, unpack
+from davf.diffusion import Options
 from davf.errors import InvalidInput, LimitExceeded
 from davf.options import decode_options
 from davf.v1 import service_pb2
-from davf_server.jobs.task import Names
-from davf_server.options import Options
+from davf_server.objective.named import Names
 from davf_server.runs.spec import Spec
 
 MAX_OPTION_CHARACTERS = 64 << 10

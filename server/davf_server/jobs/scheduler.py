@@ -5,21 +5,26 @@ import time
 import uuid
 from dataclasses import dataclass, field
 from functools import partial
+from typing import Any
 
 import grpc
 import structlog
 
 from davf import limits
+from davf.diffusion import Options
 from davf.errors import Cancelled, DavfError, LimitExceeded
 from davf.graph import Graph
 from davf.options import encode_options
 from davf.v1 import table_pb2 as pb
+from davf_server.abstraction.nodes import Abstraction
+from davf_server.experience.epochs import Snapshot
 from davf_server.jobs.pool import Pool
 from davf_server.jobs.request import Request
-from davf_server.jobs.task import Memos, Names, Outcome, Task
-from davf_server.options import Options
+from davf_server.jobs.task import Outcome, Task
+from davf_server.objective.named import Names
+from davf_server.objective.problem import Memo, Report
 from davf_server.runs.keeper import Keeper
-from davf_server.runs.run import Run, Snapshot
+from davf_server.runs.run import Run
 
 _REMEMBERED_SERIES = 256
 _REMEMBERED_BYTES = 1 << 30
@@ -56,11 +61,7 @@ class _Series:
     turn: asyncio.Lock = field(default_factory=asyncio.Lock)
     newest: Job | None = None
     active: int = 0
-    memos: Memos = field(default_factory=Memos)
-
-    @property
-    def weight(self) -> int:
-        return sum(a.nbytes for memo in vars(self.memos).values() for a in memo.values())
+    memo: Memo = field(default_factory=dict)
 
 
 class Scheduler:
@@ -112,14 +113,13 @@ class Scheduler:
     async def graph(self, run: Run, options: Options) -> Graph:
         """Return the graph that a diffusion would see."""
         if not run.spec.window:
-            content = (await self._keeper.submit(run.snapshot)).content
+            content = (await self._snapshot(run, options)).content
             assert isinstance(content, Graph)
             return content
-        async with self._pool.place():
-            snapshot = await self._keeper.submit(run.snapshot)
-            task = _task(run, Request(options, Names(), ""), snapshot, Memos())
-            graph: Graph = await self._pool.run("build_graph", task, lambda _: None)
-            return graph
+        async with self._pool.place:
+            request, snapshot = Request(options, Names(), ""), await self._snapshot(run, options)
+            nodes: Abstraction = await self._perform("abstract", run, request, snapshot, {})
+            return nodes.graph
 
     async def close(self, reason: DavfError) -> None:
         """Cancel every job, and stop the workers."""
@@ -140,12 +140,14 @@ class Scheduler:
             ending.CopyFrom(job.message)
             ending.state, ending.progress = pb.DIFFUSION_STATE_DONE, 1.0
             ending.losses.extend(outcome.losses)
-            parts = [part.data for part in outcome.parts]
-            store = partial(job.run.record_table, diffusion=ending, parts=parts, goals=goals)
+            header, rows = outcome.header, outcome.parts
+            store = partial(
+                job.run.record_table, diffusion=ending, header=header, rows=rows, goals=goals
+            )
             await self._keeper.submit(store, job.run)
             ending.table_kept = True
-            if sum(map(len, parts)) <= limits.PART_BYTES:
-                job.small_table = b"".join(parts)
+            if header.ByteSize() + sum(map(len, rows)) <= limits.PART_BYTES:
+                job.small_table = b"".join([header.SerializeToString(), *rows])
             log.debug("diffusion done", run=job.run.name, id=ending.id, seconds=ending.duration)
         except (Exception, asyncio.CancelledError) as error:
             ending = await self._fail(job, error)
@@ -163,19 +165,44 @@ class Scheduler:
         def report(share: float) -> None:
             loop.call_soon_threadsafe(setattr, message, "progress", share)
 
-        message = job.message
-        async with series.turn, self._pool.place():
+        run, message = job.run, job.message
+        async with series.turn, self._pool.place:
             message.state, started = pb.DIFFUSION_STATE_RUNNING, time.perf_counter()
             try:
-                job.revision = job.run.view.revision
-                snapshot = await self._keeper.submit(job.run.snapshot)
+                job.revision = run.view.revision
+                snapshot = await self._snapshot(run, request.options)
                 job.revision = snapshot.revision
-                task = _task(job.run, request, snapshot, series.memos)
-                outcome: Outcome = await self._pool.run("diffuse", task, report)
+                outcome: Outcome = await self._perform(
+                    "diffuse", run, request, snapshot, series.memo, report
+                )
             finally:
                 message.duration = time.perf_counter() - started
-            series.memos = outcome.memos
-        return outcome, snapshot.goals
+            series.memo = outcome.memo
+        info = outcome.header.info
+        info.run, info.run_id, info.series = run.name, run.id, request.series
+        info.transitions, info.created_at = snapshot.transitions, time.time()
+        info.options.update(message.options)
+        # Only a table that was made from the run's own goals uses them up.
+        uses_goals = info.signal == "reward" and request.names.sinks is None
+        return outcome, snapshot.goals if uses_goals else {}
+
+    async def _snapshot(self, run: Run, options: Options) -> Snapshot:
+        return await self._keeper.submit(partial(run.snapshot, most_landmarks=options.landmarks))
+
+    async def _perform(
+        self,
+        work: str,
+        run: Run,
+        request: Request,
+        snapshot: Snapshot,
+        memo: Memo,
+        report: Report = lambda _: None,
+    ) -> Any:
+        """Have a worker do some work, and keep the landmarks that it chose."""
+        task = Task(run.spec, request.options, request.names, snapshot, memo)
+        result = await self._pool.run(work, task, report)
+        run.keep_landmarks(request.options.landmarks, snapshot.landmarks, result.landmarks)
+        return result
 
     async def _fail(self, job: Job, error: BaseException) -> pb.Diffusion:
         if isinstance(error, asyncio.CancelledError) and job.reason:
@@ -200,7 +227,7 @@ class Scheduler:
         """Bound the memory that memos take. A forgotten series just starts cold."""
         weight = 0
         for rank, (key, series) in enumerate(reversed(list(self._series.items()))):
-            weight += series.weight
+            weight += sum(array.nbytes for array in series.memo.values())
             if (
                 not series.active
                 and rank
@@ -216,17 +243,3 @@ def _serves(job: Job) -> bool:
         return False
     version = job.message.table.version
     return not job.ended.is_set() or any(table.version == version for table in view.tables)
-
-
-def _task(run: Run, request: Request, snapshot: Snapshot, memos: Memos) -> Task:
-    return Task(
-        run=run.name,
-        run_id=run.id,
-        series=request.series,
-        spec=run.spec,
-        options=request.options,
-        names=request.names,
-        content=snapshot.content,
-        transitions=snapshot.transitions,
-        memos=memos,
-    )

@@ -1,54 +1,34 @@
 """What the server hands to a worker, and what it gets back."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from davf.arrays import AnyArray
-from davf.graph import Graph
-from davf_server.diffusion.problem import Memo
-from davf_server.graph.steps import Steps
-from davf_server.options import Options
+from davf.diffusion import Options
+from davf.v1 import table_pb2
+from davf_server.experience.epochs import Snapshot
+from davf_server.objective.named import Names
+from davf_server.objective.problem import Memo
 from davf_server.runs.spec import Spec
-
-
-@dataclass(frozen=True, eq=False)
-class Names:
-    """The observations, as rows, that a request gives a part to."""
-
-    sources: AnyArray | None = None
-    sinks: AnyArray | None = None
-    featured: AnyArray | None = None
-    features: AnyArray | None = None
-    """A row of node inputs for each of `featured`."""
-
-
-@dataclass(frozen=True, eq=False)
-class Memos:
-    """What the last diffusion with the same options left to start from."""
-
-    graph: Memo = field(default_factory=dict)
-    solver: Memo = field(default_factory=dict)
 
 
 @dataclass(frozen=True, eq=False)
 class Task:
     """All that a diffusion depends on."""
 
-    run: str
-    run_id: str
-    series: str
     spec: Spec
     options: Options
     names: Names
-    content: Graph | Steps
-    transitions: int
-    memos: Memos
+    snapshot: Snapshot
+    memo: Memo
 
 
 @dataclass(frozen=True, eq=False)
 class Outcome:
-    """A table, encoded as the parts that are stored and sent."""
+    """A table, and what later diffusions start from."""
 
-    parts: list[AnyArray]
-    """Arrays of bytes. Unpickling `bytes` would copy them all while calls wait for the GIL."""
+    header: table_pb2.Table
+    """The run completes its `info` with what only it knows."""
+    parts: list[bytes]
     losses: tuple[float, ...]
-    memos: Memos
+    landmarks: AnyArray | None
+    memo: Memo

@@ -1,6 +1,7 @@
 """A worker process: it stays warm and runs one piece of work at a time."""
 
 import os
+import pickle
 import re
 import resource
 import socket
@@ -15,20 +16,18 @@ from pathlib import Path
 import structlog
 
 from davf.errors import DavfError, LimitExceeded
-from davf_server import kernels, logs, memory
-from davf_server.diffusion.problem import Report
-from davf_server.jobs import compute
-from davf_server.jobs.pipe import Pipe
+from davf_server import logs, pipeline
 from davf_server.jobs.task import Task
+from davf_server.objective.problem import Report
 from davf_server.parent import when_orphaned
 
 _REPORT_SECONDS = 0.1
 
 
 def perform(work: str, task: Task, report: Report) -> object:
-    """Return the result of the function of `compute` that `work` names, or its `DavfError`."""
+    """Return the result of the function of `pipeline` that `work` names, or its `DavfError`."""
     try:
-        return getattr(compute, work)(task, _throttled(report))
+        return getattr(pipeline, work)(task, _throttled(report))
     except DavfError as error:
         return error
     except Exception as error:
@@ -38,7 +37,7 @@ def perform(work: str, task: Task, report: Report) -> object:
                 "the diffusion ran out of memory; use a smaller graph or network, or give the "
                 "server's workers more"
             )
-        structlog.get_logger().exception("diffusion crashed", run=task.run)
+        structlog.get_logger().exception("diffusion crashed")
         return DavfError(f"the diffusion failed unexpectedly: {type(error).__name__}: {error}")
 
 
@@ -54,15 +53,9 @@ def _throttled(report: Report) -> Callable[[float], None]:
     return throttled
 
 
-def _load_the_rest() -> None:
-    import_module("davf_server.diffusion.gcn.solve")
-    kernels.load_all()
-
-
 def main() -> None:
     """Serve the socket that is standard input."""
     parent, preload_torch, memory_mb = map(int, sys.argv[1:])
-    memory.reuse_freed()
     when_orphaned(parent, lambda: os._exit(0))
     logs.configure("error")
     os.nice(5)  # The server's calls come first,
@@ -70,14 +63,20 @@ def main() -> None:
         Path("/proc/self/oom_score_adj").write_text("1000")
     if memory_mb:
         resource.setrlimit(resource.RLIMIT_DATA, (memory_mb << 20, memory_mb << 20))
-    kernels.load_common()
+    pipeline.warm()
     if preload_torch:
-        threading.Thread(target=_load_the_rest, daemon=True).start()
-    pipe = Pipe(socket.socket(fileno=sys.stdin.fileno()))
-    with suppress(EOFError, ConnectionError):
+        networks = ["davf_server.networks.scores"]
+        threading.Thread(target=import_module, args=networks, daemon=True).start()
+    pipe = socket.socket(fileno=sys.stdin.fileno()).makefile("rwb")
+
+    def send(message: object) -> None:
+        pickle.dump(message, pipe, 5)
+        pipe.flush()
+
+    with suppress(EOFError, ConnectionError, pickle.UnpicklingError):
         while True:
-            work, task = pipe.receive()
-            pipe.send(perform(work, task, pipe.send))
+            work, task = pickle.load(pipe)
+            send(perform(work, task, send))
             del task  # An idle worker should hold no graph.
     os._exit(0)  # Unloading torch takes a second, and there is nothing to save.
 

@@ -142,7 +142,7 @@ def _fill_between(
     cells: Floats, rule: table_pb2.Nearest, nodes: AnyArray, numbers: Floats, x: _Binned, y: _Binned
 ) -> None:
     """Give cells near a node the value that the table's own rule gives in these two dimensions."""
-    from davf.nearest import NearestLookup  # SciPy is slow to import.
+    from davf.table.nearest import NearestLookup  # SciPy is slow to import.
 
     shown = list(dict.fromkeys([x.axis.dimension, y.axis.dimension]))
     if rule.HasField("history") or not all(rule.scales[dimension] for dimension in shown):

@@ -10,7 +10,7 @@ from google.protobuf.message import DecodeError
 
 from davf.errors import DavfError, InvalidInput, LimitExceeded, Unauthenticated
 from davf.v1 import service_pb2
-from davf_server.rpc.census import check_census
+from davf_server.rpc.field_count import check_field_count
 
 _OPEN_SERVICE = "/grpc.health.v1.Health/"
 _MAX_MESSAGE = 2000  # It travels in a header, which clients limit to a few kilobytes.
@@ -65,7 +65,7 @@ def _translating(handler: Any, method: str) -> Any:
 
     def parse(data: bytes) -> Any:
         try:
-            check_census(data, kind)
+            check_field_count(data, kind)
             return handler.request_deserializer(data)
         except (DecodeError, IndexError):
             raise InvalidInput(f"the request is not a well-formed {method}Request") from None
@@ -93,10 +93,12 @@ def _translating(handler: Any, method: str) -> Any:
         except Exception as error:
             await _abort(context, error, method, request)
 
+    encode = handler.response_serializer
     if handler.unary_unary:
-        return handler._replace(unary_unary=answer, request_deserializer=None)
-    style = "stream_stream" if handler.request_streaming else "unary_stream"
-    return handler._replace(**{style: answer_many}, request_deserializer=None)
+        return grpc.unary_unary_rpc_method_handler(answer, None, encode)
+    if handler.request_streaming:
+        return grpc.stream_stream_rpc_method_handler(answer_many, None, encode)
+    return grpc.unary_stream_rpc_method_handler(answer_many, None, encode)
 
 
 async def _abort(context: _Context, error: Exception, method: str, request: Any) -> NoReturn:

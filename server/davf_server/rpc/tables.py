@@ -58,7 +58,7 @@ class TableCalls:
                 "Split them, or fetch the table"
             )
         rows = layout.from_flat(numbers, bounded=False)
-        return await asyncio.to_thread(_evaluate, table, rows)
+        return await asyncio.to_thread(_evaluate, table, rows, request.episode)
 
     async def _parts(self, run: Run, table: KeptTable) -> AsyncIterator[bytes]:
         """Read a few parts at a time, so that a slow client holds neither memory nor the store."""
@@ -101,8 +101,8 @@ def _choose(run: Run, ref: pb.TableRef) -> KeptTable:
     raise NotFound(f"run {run.name!r} keeps no {wanted}; its latest is {tables[-1].version}")
 
 
-def _evaluate(table: Table, rows: AnyArray) -> pb.EvaluateTableResponse:
-    values, potentials, known, action_values = table.evaluate(rows)
+def _evaluate(table: Table, rows: AnyArray, episode: bool) -> pb.EvaluateTableResponse:
+    values, potentials, known, action_values = table.evaluate(rows, episode)
     return pb.EvaluateTableResponse(
         version=table.version,
         values=values.tolist(),

@@ -10,7 +10,7 @@ from davf.arrays import unpack
 from davf.batch import check_counts, check_rewards
 from davf.errors import InvalidInput, LimitExceeded
 from davf.v1 import run_pb2 as pb
-from davf_server.graph.steps import Steps
+from davf_server.experience.steps import Steps
 from davf_server.runs.spec import Spec
 
 MAX_ID = 128
@@ -32,7 +32,7 @@ def check_header(batch: pb.Batch) -> None:
 
 
 def decode(batch: pb.Batch, spec: Spec) -> Steps:
-    """Return a batch's steps. Their `episodes` are 0 until the run has numbered them."""
+    """Return a batch's steps. The run has yet to number their `episodes` and find their `goals`."""
     if len(batch.pieces) > MAX_PIECES:
         raise LimitExceeded(f"the batch has {len(batch.pieces)} pieces; the limit is {MAX_PIECES}")
     pieces = list(batch.pieces)
@@ -49,10 +49,10 @@ def decode(batch: pb.Batch, spec: Spec) -> Steps:
         observations=observations,
         actions=np.zeros(count, np.int32),
         rewards=check_rewards(unpack(batch.rewards, "rewards"), count),
+        goals=np.zeros(count, bool),
         lengths=np.array([piece.steps for piece in pieces], np.int64),
         episodes=np.zeros(len(pieces), np.int64),
         first_steps=np.array([piece.first_step for piece in pieces], np.int64),
-        previous_rewards=np.array([piece.previous_reward for piece in pieces], np.float64),
         terminated=np.array([piece.ending == pb.ENDING_TERMINATED for piece in pieces], bool),
     )
     if spec.actions.action_count:

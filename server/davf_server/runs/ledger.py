@@ -11,12 +11,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from davf.arrays import Ints
+from davf.arrays import Bools, Ints
 from davf.errors import InvalidInput, LimitExceeded, NotReady
 from davf.v1 import run_pb2 as pb
-from davf_server.graph.epochs import Epochs, Tally
-from davf_server.graph.steps import Steps
+from davf_server.experience.episodes import step_indices
+from davf_server.experience.epochs import Epochs, Tally
+from davf_server.experience.profile import OPENING_STEPS, Evidence, was_mistaken
+from davf_server.experience.steps import Steps
 from davf_server.runs.spec import Spec
+from davf_server.runs.upgrade import upgrade
 
 MAX_WRITERS = 1_000_000
 MAX_OPEN_EPISODES = 100_000
@@ -57,12 +60,14 @@ class Ended(NamedTuple):
 
 
 class Ledger:
-    """A run's counts, writers, open episodes and graphs."""
+    """A run's counts, reward profile, writers, open episodes and graphs."""
 
     def __init__(self, spec: Spec) -> None:
         self.counts = Counts()
         self.sequences: dict[str, int] = {}
         self.epochs = Epochs(spec.observations, spec.window)
+        self._evidence, self._fixed = Evidence(), spec.profile
+        self.profile = self._evidence.profile(self._fixed)
         self._reset_every = spec.reset_every
         self._open: OrderedDict[tuple[str, str], Progress] = OrderedDict()
         self._open_by_epoch: Counter[int] = Counter()
@@ -95,7 +100,7 @@ class Ledger:
     def add(self, batch: pb.Batch, steps: Steps, now: float) -> list[Ended]:
         """Apply a batch that has passed every check."""
         serials, epochs, ended = self._follow_episodes(batch, steps)
-        steps = replace(steps, episodes=serials)
+        steps = replace(steps, episodes=serials, goals=self._judge(batch, steps))
         self.epochs.add(steps, epochs, self._open_by_epoch)
         self.sequences[batch.writer] = batch.sequence
         self.counts.goals += int(np.count_nonzero(steps.goals))
@@ -122,6 +127,7 @@ class Ledger:
         """Return the whole ledger as an NPZ file."""
         state = {
             "counts": asdict(self.counts),
+            "evidence": vars(self._evidence),
             "sequences": self.sequences,
             "open": list(self._open.items()),
             "current": self.epochs.current,
@@ -138,12 +144,40 @@ class Ledger:
         """Undo `checkpoint`, in a ledger that is still empty."""
         arrays = dict(np.load(io.BytesIO(checkpoint)))
         state = json.loads(arrays.pop("state").tobytes())
+        if "evidence" not in state:
+            upgrade(state, arrays)
         self.counts, self.sequences = Counts(**state["counts"]), state["sequences"]
         for (writer, episode), progress in state["open"]:
             self._keep_open((writer, episode), Progress(*progress))
         self.epochs.current, self.epochs.cleared_at = state["current"], state["cleared_at"]
         self.epochs.tallies = {epoch: Tally(**tally) for epoch, tally in state["tallies"]}
         self.epochs.restore(arrays)
+        self._evidence = Evidence(**state["evidence"])
+        self.profile = self._evidence.profile(self._fixed)
+
+    def _judge(self, batch: pb.Batch, steps: Steps) -> Bools:
+        """Bring the reward profile up to date, and return which of a batch's steps are goals."""
+        filled = steps.lengths > 0
+        pieces = [piece for piece in batch.pieces if piece.steps]
+        previous = np.roll(steps.rewards, 1)
+        previous[steps.offsets[filled]] = [
+            piece.previous_reward if piece.first_step else np.nan for piece in pieces
+        ]
+        old, reported = self._evidence, any(piece.HasField("success") for piece in pieces)
+        opening = step_indices(steps) < OPENING_STEPS
+        new = old.after(steps.rewards, previous, steps.terminal, opening, reported)
+        if new != old:
+            profile = new.profile(self._fixed)
+            if was_mistaken(self.profile, old.best_ending, profile):
+                self.counts.goals = 0
+                self.epochs.forget_goals()
+            self._evidence, self.profile = new, profile
+        if not self.profile.reported:
+            gains: Bools = self.profile.is_gain(steps.rewards, steps.terminal)
+            return gains & ~(previous > self.profile.goal_above)
+        goals = np.zeros_like(steps.goals)
+        goals[(steps.offsets + steps.lengths - 1)[filled]] = [piece.success for piece in pieces]
+        return goals
 
     def _follow_episodes(self, batch: pb.Batch, steps: Steps) -> tuple[Ints, Ints, list[Ended]]:
         """Advance each piece's episode. Return the pieces' serials and epochs, and what ended."""

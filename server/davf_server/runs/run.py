@@ -2,12 +2,17 @@
 
 import json
 import time
+from contextlib import suppress
 from dataclasses import dataclass, field
 
-from davf.errors import LimitExceeded, NotFound, NotReady
-from davf.graph import Graph
+import numpy as np
+
+from davf.arrays import AnyArray
+from davf.errors import DamagedData, LimitExceeded, NotFound, NotReady
+from davf.table import Table
 from davf.v1 import run_pb2, table_pb2
-from davf_server.graph.steps import Steps
+from davf_server.experience.epochs import Snapshot
+from davf_server.experience.steps import Steps
 from davf_server.runs.batch import check_header, decode
 from davf_server.runs.ledger import Ledger
 from davf_server.runs.spec import Spec
@@ -38,17 +43,6 @@ class View:
     tables: tuple[KeptTable, ...] = ()
 
 
-@dataclass(frozen=True, eq=False)
-class Snapshot:
-    """What a diffusion works from."""
-
-    content: Graph | Steps
-    revision: int
-    transitions: int
-    goals: dict[int, int]
-    """How many goals each of its epochs had."""
-
-
 class Run:
     """The methods that take a store are changes: only the keeper's thread calls them."""
 
@@ -62,6 +56,8 @@ class Run:
         self.view = View()
         self._settings = settings
         self._revision = 0
+        self._landmarks: dict[int, AnyArray] = {}
+        """For each limit on their number."""
         self._clear()
 
     def load(self, store: Store) -> None:
@@ -100,6 +96,7 @@ class Run:
             edges=edges,
             table_version=self._latest.version if self._latest else 0,
             written_at=counts.written_at,
+            profile=run_pb2.RewardProfile(**vars(self._ledger.profile)),
         )
         in_epoch = epochs.tallies[epochs.current].transitions
         self.view = View(self._revision, status, in_epoch, self._latest, self._tables)
@@ -130,14 +127,22 @@ class Run:
         self._log(store, "reset", b"", time.time())
         return self._ledger.epochs.current
 
-    def snapshot(self, _: Store) -> Snapshot:
+    def snapshot(self, store: Store, most_landmarks: int) -> Snapshot:
         """Return the graph as it is now."""
         self._check_exists()
         epochs, transitions = self._ledger.epochs, self._ledger.counts.transitions
         if (content := epochs.snapshot()) is None:
             since = " since its graph was reset" if transitions else " yet"
             raise NotReady(f"run {self.name!r} has no transitions{since}; write some and flush")
-        return Snapshot(content, self._revision, transitions, epochs.visible())
+        if most_landmarks not in self._landmarks:
+            self._landmarks[most_landmarks] = self._stored_landmarks(store)[:most_landmarks]
+        known = self._ledger.profile, self._landmarks[most_landmarks]
+        return Snapshot(content, *known, self._revision, transitions, epochs.visible())
+
+    def keep_landmarks(self, most: int, old: AnyArray, new: AnyArray | None) -> None:
+        """Have later graphs start from `new`, unless another job was first to extend `old`."""
+        if new is not None and self._landmarks[most] is old:
+            self._landmarks[most] = new
 
     def sequences(self, _: Store, prefix: str) -> list[tuple[str, int]]:
         """Return the last sequence number of each writer whose id begins with `prefix`."""
@@ -152,15 +157,15 @@ class Run:
         self,
         store: Store,
         diffusion: table_pb2.Diffusion,
-        parts: list[memoryview],
+        header: table_pb2.Table,
+        rows: list[bytes],
         goals: dict[int, int],
     ) -> None:
-        """Store a table, and complete its header, in `parts[0]` and in `diffusion`."""
+        """Number a table and store it. It uses up `goals`, so many of each epoch."""
         self._check_exists()
         store.disk.check_room(self.name)
-        header = table_pb2.Table.FromString(bytes(parts[0]))
         header.info.version = self._latest.version + 1 if self._latest else 1
-        parts[0], self._latest = memoryview(header.SerializeToString()), header.info
+        parts, self._latest = [header.SerializeToString(), *rows], header.info
         diffusion.table.CopyFrom(header.info)
         self._record(store, diffusion, parts)
         new = KeptTable(
@@ -185,6 +190,14 @@ class Run:
         self._deleted = False
         self._log_bytes = self._checkpoint_bytes = self._diffusions = 0
         self._latest, self._tables = None, ()
+
+    def _stored_landmarks(self, store: Store) -> AnyArray:
+        """Return the latest table's, so that a restart does not renumber them."""
+        if self.spec.nodes == "landmarks" and self._latest:
+            with suppress(DamagedData):
+                parts = store.table_parts(self.key, self._latest.version, 0, -1)
+                return Table.from_parts(map(table_pb2.Table.FromString, parts)).nodes
+        return np.empty(0)
 
     def _size(self) -> tuple[int, int]:
         if self.spec.window and self._latest:
@@ -214,9 +227,7 @@ class Run:
                     f'is {limit}. Diffuse and reset its graph, or use nodes="landmarks"'
                 )
 
-    def _record(
-        self, store: Store, diffusion: table_pb2.Diffusion, parts: list[memoryview]
-    ) -> None:
+    def _record(self, store: Store, diffusion: table_pb2.Diffusion, parts: list[bytes]) -> None:
         self._diffusions += 1
         store.insert_diffusion(self.key, self._diffusions, diffusion, parts)
         store.delete_diffusions(self.key, self._diffusions - retention.KEPT_DIFFUSIONS)

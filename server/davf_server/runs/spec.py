@@ -2,9 +2,11 @@
 
 import reprlib
 from dataclasses import dataclass
+from typing import Any
 
 from davf.errors import AlreadyExists, InvalidInput, LimitExceeded
 from davf.layout import Layout
+from davf.records import check_profile
 from davf.v1 import run_pb2 as pb
 
 MAX_NAME = 128
@@ -40,6 +42,8 @@ class Spec:
     reset_every: int
     window: int
     """0 for exact nodes."""
+    profile: dict[str, Any]
+    """The fields of the reward profile that the user has fixed."""
 
     @classmethod
     def from_proto(cls, settings: pb.RunSettings) -> "Spec":
@@ -62,6 +66,7 @@ class Spec:
             nodes=_NODE_KINDS[kind],
             reset_every=settings.reset_every,
             window=0 if kind == pb.NODE_KIND_EXACT else _window(settings.window, observations),
+            profile=check_profile({f.name: value for f, value in settings.profile.ListFields()}),
         )
 
     def to_proto(self) -> pb.RunSettings:
@@ -73,6 +78,7 @@ class Spec:
             nodes=pb.NodeKind.Value(f"NODE_KIND_{self.nodes.upper()}"),
             reset_every=self.reset_every,
             window=self.window,
+            profile=pb.RewardProfile(**self.profile) if self.profile else None,
         )
 
     def check_matches(self, name: str, asked: "Spec") -> None:

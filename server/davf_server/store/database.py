@@ -10,8 +10,9 @@ from pathlib import Path
 from davf.errors import DamagedData, DavfError, LimitExceeded
 from davf_server.store.files import FOLDER_NAME
 
-FORMAT = 2
-"""Format 1 is the same with every blob in its row, so upgrading it only changes the number."""
+FORMAT = 3
+"""Format 1 had every blob in its row, and neither it nor format 2 had reward profiles. Both are
+read as they are, so upgrading only changes the number."""
 FILE_NAME = "davf.sqlite"
 _APPLICATION_ID = int.from_bytes(b"davf")
 _SCHEMA = (files("davf_server.store") / "schema.sql").read_text()

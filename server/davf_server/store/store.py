@@ -120,7 +120,7 @@ class Store:
     # Diffusions and their tables
 
     def insert_diffusion(
-        self, run: int, number: int, message: table_pb2.Diffusion, parts: Sequence[memoryview]
+        self, run: int, number: int, message: table_pb2.Diffusion, parts: Sequence[bytes]
     ) -> None:
         version, size = message.table.version or None, sum(map(len, parts))
         self.db.execute(

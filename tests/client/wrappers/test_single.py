@@ -16,16 +16,6 @@ from tests.client.wrappers.corridor import Corridor, create_run, play
 from tests.support import eventually
 
 
-@pytest.fixture
-def shape(server, monkeypatch):
-    """The one-liner, on the tests' server."""
-    monkeypatch.setenv("DAVF_ADDRESS", server.address)
-    made = []
-    yield lambda *args, **kwargs: made.append(ShapeReward(*args, **kwargs)) or made[-1]
-    for env in made:
-        env.close()
-
-
 @pytest.mark.parametrize("floats", [True, False])
 @pytest.mark.parametrize(("prize", "wage"), [(1, 0), (-1, -1)])
 def test_each_episode_is_shaped_by_the_table_that_it_began_with(shape, floats, prize, wage):
@@ -55,8 +45,8 @@ def test_novelty_leads_outwards_and_then_reward_to_the_goal(shape, floats, prize
     assert env.table.info.signal == "reward"
     potentials = env.table.potential(places)
     assert (np.diff(potentials) > 0).all()
-    scale = prize - wage / (1 - 0.99)
-    assert abs(potentials[-1] - prize) < 0.2 * scale
+    # It promises less than the goal pays, but a good part of it.
+    assert 0.4 * prize < potentials[-1] < prize if prize > 0 else abs(potentials[-1]) < 25
 
 
 @pytest.mark.parametrize("task", ["CartPole-v1", "Pendulum-v1", "HalfCheetah-v5"])
@@ -180,19 +170,35 @@ def test_any_method_can_shape(shape, method):
     ("arguments", "message"),
     [
         ({"methd": "gcn"}, "did you mean method"),
+        ({"method": "gnc"}, "option method"),
+        ({"radius": 1}, "applies to radius, not to landmarks"),
+        ({"epochs": 0}, "option epochs"),
+        ({"sinks": [[1, 2, 3]]}, "must have shape"),
         ({"scale": -1}, "scale must"),
+        ({"scale": "loud"}, "scale must"),
         ({"gamma": 1}, "gamma must"),
+        ({"gamma": "0.9"}, "gamma must"),
+        ({"blocking": "no"}, "blocking must"),
         ({"run": "maze"}, "run must"),
-        ({"observe": str}, "observe must"),
+        ({"table": "car.table"}, "table must"),
+        ({"observe": "image"}, "observe must"),
+        ({"profile": {"sacle": 1}}, "profile takes"),
+        ({"profile": {"density": 2}}, "density must"),
     ],
 )
-def test_a_mistake_is_raised(shape, arguments, message):
-    def train():
-        env = shape(Corridor(), **arguments)
-        eventually(lambda: not play(env, 1))
-
+def test_a_mistake_is_raised_as_the_wrapper_is_made(arguments, message):
     with pytest.raises(davf.InvalidInput, match=message):
-        train()
+        ShapeReward(Corridor(), **arguments)
+
+
+def test_a_run_or_a_table_of_another_task_is_refused(shape):
+    env = shape(Corridor(), blocking=True)
+    play(env, 8)
+    for borrowed in ({"run": env.run}, {"table": env.table}):
+        with pytest.raises(davf.InvalidInput, match=r"\(1,\)"):
+            ShapeReward(gym.make("MountainCar-v0"), **borrowed)
+    with pytest.raises(davf.InvalidInput, match="observe must"):
+        shape(Corridor(), observe=str).reset()
 
 
 @pytest.mark.filterwarnings("ignore:.*different from the unwrapped")

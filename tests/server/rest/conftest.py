@@ -4,7 +4,7 @@ import httpx
 import pytest
 from gymnasium import spaces
 
-from davf.private import ServerProcess
+from davf.transport.private import ServerProcess
 
 
 @pytest.fixture(scope="session")

@@ -1,7 +1,7 @@
 import httpx
 import pytest
 
-from davf.private import ServerProcess
+from davf.transport.private import ServerProcess
 from tests.server.rest.calls import path, read, refusal
 
 TOKEN = "a-token-for-tests"

@@ -11,7 +11,7 @@ import numpy as np
 from gymnasium import spaces
 
 import davf
-from davf.v1.run_pb2 import ENDING_TERMINATED, Piece
+from davf.v1.run_pb2 import ENDING_TERMINATED, ENDING_TRUNCATED, Piece
 from davf_server.store.database import FILE_NAME, FORMAT
 from davf_server.store.files import FOLDER_NAME
 from tests.service.support import corridor
@@ -46,11 +46,26 @@ def fill(client):
         writer.add_episode(np.append(idle, 0), idle, idle, terminated=False)
 
 
+def fill_costs(client):
+    """Leave checkpoints of a task that pays −1 a step, and whose goal was reached twice."""
+    for nodes in ("exact", "landmarks"):
+        window = None if nodes == "exact" else 3000
+        run = client.create_run(
+            f"costs-{nodes}", spaces.Discrete(4), spaces.Discrete(1), nodes=nodes, window=window
+        )
+        with run.writer() as writer:
+            for _ in range(2):
+                writer.add_episode([0, 1, 2, 3], [0] * 3, [-1] * 3)
+            for _ in range(FILLER_STEPS):
+                writer.add_batch([0, 0], [0], [-1], [Piece(steps=1, ending=ENDING_TRUNCATED)])
+
+
 def main():
     with tempfile.TemporaryDirectory() as name:
         server = Server(Path(name))
         with davf.connect(server.address) as client:
             fill(client)
+            fill_costs(client)  # Since format 3. costs-2.tar.gz has it alone, in format 2.
         server.stop()
         with tarfile.open(Path(__file__).with_name(f"format-{FORMAT}.tar.gz"), "x:gz") as kept:
             for entry in (FILE_NAME, FOLDER_NAME):

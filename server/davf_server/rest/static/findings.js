@@ -6,6 +6,7 @@ const TITLES = {
   no_transitions: "No data yet",
   states_never_repeat: "States never repeat",
   no_reward: "No reward yet",
+  no_goal: "No goal yet",
   no_table: "No table",
   no_route: "No route to a goal",
   dense_rewards: "Dense rewards",

@@ -6,7 +6,7 @@ import { Curves } from "./curves.js";
 import { diffusionTable } from "./diffusions.js";
 import { card, h, notice, show } from "./dom.js";
 import { findingRows } from "./findings.js";
-import { COUNTS, ago, count } from "./format.js";
+import { COUNTS, ago, count, number } from "./format.js";
 import { lineColour } from "./theme.js";
 import { Values } from "./values.js";
 
@@ -83,6 +83,7 @@ class RunPage {
     show(
       this.#counts,
       Object.entries(COUNTS).map(([key, label]) => figure(label, count(status[key]))),
+      figure("A step pays", number(status.profile.step_reward)),
       figure("Last write", ago(status.written_at)),
     );
     show(this.#findings, findingRows(status.findings));

@@ -1,0 +1,324 @@
+"""A table of values, evaluated where it is held."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from google.protobuf.message import DecodeError
+from gymnasium import spaces
+
+from davf.arrays import AnyArray, Bools, Floats, pack, unpack
+from davf.errors import DamagedData, DavfError, InvalidInput, NotReady
+from davf.layout import Layout
+from davf.records import TableInfo
+from davf.table.exact import ExactLookup
+from davf.table.history import follow, positions
+from davf.v1 import table_pb2 as pb
+
+if TYPE_CHECKING:
+    from davf.table.nearest import NearestLookup
+
+SOURCE, SINK = 1, 2
+"""The bits of `Table.node_labels`."""
+
+_FILE_MAGIC = b"davf table 1\n"
+_PART_BYTES = 256 << 10  # Other calls wait while the server sends a part.
+_INTEGERS = (int, np.int64)
+_DICT_NODES = 1 << 18  # Above this, a dict of every node costs more than it saves.
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Table:
+    """The values of a run's states. It never changes and needs no server.
+
+    Each method takes a sequence of observations and gives one result for each, or takes one
+    observation and gives its result alone. A value is what is still to come from a state, so
+    acting greedily means maximising `reward + gamma * value_of_next_state`.
+
+    `episode=True` says that the observations are one episode from its start. That matters only to
+    a table with history, which otherwise takes each as the first of an episode.
+    """
+
+    info: TableInfo
+    observations: Layout
+    actions: Layout
+    nodes: AnyArray
+    """Each node's observation as a row."""
+    node_values: Floats
+    node_potentials: Floats
+    node_action_values: Floats | None
+    node_labels: AnyArray
+    default_value: float
+    default_potential: float
+    nearest: pb.Nearest | None = None
+
+    def __post_init__(self) -> None:
+        for column in (self.nodes, self.node_values, self.node_potentials, self.node_action_values):
+            if column is not None:
+                column.setflags(write=False)
+
+    @property
+    def version(self) -> int:
+        """Counts from 1 within the run."""
+        return self.info.version
+
+    @property
+    def method(self) -> str:
+        """The method that made the table."""
+        return self.info.method
+
+    @property
+    def units(self) -> str:
+        """`return`, or `score` for values in [0, 1]."""
+        return self.info.units
+
+    def __len__(self) -> int:
+        return len(self.nodes)
+
+    def __repr__(self) -> str:
+        info = self.info
+        return f"<Table {info.version} of {info.run!r}: {info.method}, {len(self)} nodes>"
+
+    def values(self, observations: Any, *, episode: bool = False) -> Any:
+        """Return each observation's value, or `default_value` where it is not known."""
+        return self._read(observations, self._values, episode)
+
+    def potential(self, observations: Any, *, episode: bool = False) -> Any:
+        """Return each observation's shaping potential. Use 0 in its place after a termination."""
+        return self._read(observations, self._potentials, episode)
+
+    def action_values(self, observations: Any, *, episode: bool = False) -> Any:
+        """Return a row for each observation, with a column for each action from the lowest."""
+        return self._read(observations, self._action_values, episode)
+
+    def known(self, observations: Any, *, episode: bool = False) -> Any:
+        """Return whether each observation was in the graph, or near enough to one that was."""
+        return self._read(observations, self._known, episode)
+
+    def follow(self) -> Callable[[Any], float]:
+        """Return a function from each observation of one episode, in turn, to its potential.
+
+        It is quicker than `potential`, and keeps track of the episode for a table with history.
+        """
+        if isinstance(self._lookup, ExactLookup):
+            return lambda observation: float(self.potential(observation).item())
+        blend, layout, flat = self._blend, self.observations, (self.observations.width,)
+        advance = follow(self.history) if self.history else None
+
+        def potential(observation: Any) -> float:
+            is_row = type(observation) is np.ndarray and observation.shape == flat
+            if not (is_row and observation.dtype == layout.dtype):
+                observation = layout.rows([observation], bounded=False)[0]
+            return blend(advance(observation.tolist()) if advance else observation.tolist())
+
+        return potential
+
+    def evaluate(
+        self, rows: AnyArray, episode: bool = False
+    ) -> tuple[Floats, Floats, Bools, Floats | None]:
+        """Return the values, potentials, knownness and action values of checked rows."""
+        columns = [self._values, self._potentials, self._known]
+        if self.node_action_values is not None:
+            columns.append(self._action_values)
+        values, potentials, known, *action_values = self._gather(rows, columns, episode)
+        return values, potentials, known, next(iter(action_values), None)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the table to a file that `Table.load` reads."""
+        with open(path, "wb") as file:
+            file.write(_FILE_MAGIC)
+            file.writelines(part.SerializeToString() for part in self.parts())
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> "Table":
+        """Read a table that `save` wrote."""
+        try:
+            data = Path(path).read_bytes()
+        except OSError as error:
+            raise InvalidInput(f"cannot read {path}: {error.strerror}") from None
+        if not data.startswith(_FILE_MAGIC):
+            raise DamagedData(f"{path} is not a table that this version of davf can read")
+        try:
+            return cls.from_proto(pb.Table.FromString(data[len(_FILE_MAGIC) :]))
+        except (DecodeError, ValueError, KeyError, MemoryError, DavfError):
+            raise DamagedData(f"{path} is damaged or cut short; save the table again") from None
+
+    def parts(self) -> Iterator[pb.Table]:
+        """Yield the header, then the rows, in messages small enough to send."""
+        yield pb.Table(
+            info=self.info.to_proto(),
+            observation_space=self.observations.message,
+            action_space=self.actions.message,
+            nearest=self.nearest,
+            default_value=self.default_value,
+            default_potential=self.default_potential,
+        )
+        columns = {
+            "nodes": self.nodes,
+            "values": self.node_values,
+            "potentials": self.node_potentials,
+            "labels": self.node_labels,
+        }
+        if self.node_action_values is not None:
+            columns["action_values"] = self.node_action_values
+        step = max(1, _PART_BYTES // sum(column[:1].nbytes for column in columns.values()))
+        for start in range(0, len(self), step):
+            part = pb.Table()
+            rows = part.rows.add()
+            for name, column in columns.items():
+                pack(column[start : start + step], getattr(rows, name))
+            yield part
+
+    @classmethod
+    def from_proto(cls, message: pb.Table) -> "Table":
+        """Decode a whole table."""
+        return cls.from_parts([message])
+
+    @classmethod
+    def from_parts(
+        cls, parts: Iterable[pb.Table], layouts: tuple[Layout, Layout] | None = None
+    ) -> "Table":
+        """Decode parts as they come. A caller that holds the run's `layouts` saves making them."""
+        parts = iter(parts)
+        message = next(parts)
+        observations, actions = layouts or (
+            Layout(message.observation_space),
+            Layout(message.action_space, "action"),
+        )
+        slices = (rows for part in chain([message], parts) for rows in part.rows)
+        columns = _join(slices, message.info.nodes)
+        return cls(
+            info=TableInfo.from_proto(message.info),
+            observations=observations,
+            actions=actions,
+            nodes=columns["nodes"],
+            node_values=columns["values"][:, 0],
+            node_potentials=columns["potentials"][:, 0],
+            node_action_values=columns.get("action_values"),
+            node_labels=columns["labels"][:, 0],
+            default_value=message.default_value,
+            default_potential=message.default_potential,
+            # A copy, since a field would keep the whole message's memory alive.
+            nearest=pb.Nearest.FromString(message.nearest.SerializeToString())
+            if message.HasField("nearest")
+            else None,
+        )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _restore, (b"".join(part.SerializeToString() for part in self.parts()),)
+
+    def _read(self, observations: Any, column: AnyArray, episode: bool) -> Any:
+        # One discrete state is the hot path of a tabular agent, so it skips NumPy's checks.
+        kind = type(observations)
+        if kind in _INTEGERS:
+            node = self._discrete_nodes.get(observations)
+            if node is not None:
+                return column[node]
+        elif kind is list and len(observations) == 1 and type(observations[0]) in _INTEGERS:
+            node = self._discrete_nodes.get(observations[0])
+            if node is not None:
+                return column[node : node + 1].copy()
+        rows, single = self.observations.rows_of(observations, bounded=False)
+        [results] = self._gather(rows, [column], episode)
+        return results[0] if single else results
+
+    def _gather(self, rows: AnyArray, columns: list[AnyArray], episode: bool) -> list[AnyArray]:
+        if isinstance(self._lookup, ExactLookup):
+            nodes = self._lookup.find(rows)
+            return [column.take(nodes, axis=0) for column in columns]
+        if self.history:
+            rows = positions(self.history, rows, episode)
+        shares = self._lookup.share(rows)
+        results = []
+        for column in columns:
+            if column is self._known:
+                results.append(shares.known)
+                continue
+            blend = np.einsum("nk,nk...->n...", shares.weights, column[shares.nodes])
+            if not (column is self._potentials and self._lookup.rule.extrapolates):
+                blend[~shares.known] = column[-1]
+            results.append(blend)
+        return results
+
+    @cached_property
+    def _lookup(self) -> "ExactLookup | NearestLookup":
+        if self.nearest is None:
+            return ExactLookup(self.observations, self.nodes)
+        from davf.table.nearest import NearestLookup  # SciPy is slow to import.
+
+        places = np.array(self.history.positions)[:, None] if self.history else self.nodes
+        return NearestLookup(self.nearest, places)
+
+    @cached_property
+    def history(self) -> pb.History | None:
+        """How an episode so far becomes a position, if the nodes are such positions."""
+        return self.nearest.history if self.nearest and self.nearest.HasField("history") else None
+
+    @cached_property
+    def _blend(self) -> Callable[[list[float]], float]:
+        assert not isinstance(self._lookup, ExactLookup)
+        return self._lookup.blender(self.node_potentials, self.default_potential)
+
+    @cached_property
+    def _discrete_nodes(self) -> dict[int, int]:
+        discrete = isinstance(self.observations.space, spaces.Discrete)
+        if not discrete or self.nearest is not None or len(self) > _DICT_NODES:
+            return {}
+        return dict(zip(self.nodes[:, 0].tolist(), range(len(self)), strict=True))
+
+    # Each column ends with its default, which is where node -1 lands.
+
+    @cached_property
+    def _values(self) -> Floats:
+        return _padded(self.node_values, self.default_value)
+
+    @cached_property
+    def _potentials(self) -> Floats:
+        return _padded(self.node_potentials, self.default_potential)
+
+    @cached_property
+    def _known(self) -> Bools:
+        return _padded(np.ones(len(self), bool), False)
+
+    @cached_property
+    def _action_values(self) -> Floats:
+        if self.node_action_values is None:
+            raise NotReady(
+                f"this {self.method} table has no action values; "
+                'diffuse with method="bellman" on a run with discrete actions'
+            )
+        return _padded(self.node_action_values, self.default_value)
+
+
+def _join(slices: Iterable[pb.TableRows], nodes: int) -> dict[str, AnyArray]:
+    """Return each column with a row for each node."""
+    columns: dict[str, AnyArray] = {}
+    start = 0
+    for rows in slices:
+        arrays = {field.name: unpack(array) for field, array in rows.ListFields()}
+        count = len(arrays["values"])
+        for name, array in arrays.items():
+            if not start:
+                columns[name] = np.empty((nodes, array.reshape(count, -1).shape[1]), array.dtype)
+            columns[name][start : start + count] = array.reshape(count, -1)
+        if arrays.keys() != columns.keys():
+            break
+        start += count
+    if start != nodes:
+        raise DamagedData(f"the table has {start} whole rows for {nodes} nodes")
+    return columns
+
+
+def _padded(column: AnyArray, default: float) -> AnyArray:
+    padded = np.concatenate([column, np.full((1, *column.shape[1:]), default, column.dtype)])
+    padded.setflags(write=False)
+    return padded
+
+
+def _restore(data: bytes) -> Table:
+    return Table.from_proto(pb.Table.FromString(data))

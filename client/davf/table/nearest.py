@@ -1,0 +1,139 @@
+"""Shares an observation among the nodes nearest to it."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from operator import mul, sub
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from davf.arrays import AnyArray, Bools, Floats, Ints
+from davf.v1 import table_pb2
+
+_BLOCK = 1 << 20  # The most numbers in a temporary array.
+_TREE_WIDTH = 8  # In more dimensions, a matrix product beats a tree of few nodes.
+_FEW_NODES = 4096
+
+
+@dataclass(frozen=True)
+class Shares:
+    """For each of n observations, its k nodes and their weights, which sum to 1."""
+
+    nodes: Ints
+    weights: Floats
+    gaps: Floats
+    """How far each is from its nearest node."""
+    known: Bools
+
+
+class NearestLookup:
+    """The rule that both builds a landmarks or radius graph and evaluates its tables.
+
+    With d[0] <= d[1] <= ... the distances to the nodes, each of the k nearest has a weight in
+    proportion to d[k] - d[i], so that a node fades out just as another takes its place.
+    """
+
+    def __init__(self, rule: table_pb2.Nearest, nodes: AnyArray) -> None:
+        self.rule = rule
+        self._scales = np.array(rule.scales)
+        # Measuring from a node keeps the digits of observations that lie far from 0.
+        self._origin = nodes[0].astype(np.float64)
+        self._points = self._place(nodes)
+        self._count = min(rule.neighbours + 1, len(nodes))
+
+    def search(self, rows: AnyArray, count: int) -> tuple[Floats, Ints]:
+        """Return the distances and the indices of each row's nearest nodes, nearest first."""
+        distances, nodes = np.empty((len(rows), count)), np.empty((len(rows), count), np.intp)
+        step = max(1, _BLOCK // max(count * len(self._scales), min(len(self._points), _FEW_NODES)))
+        for start in range(0, len(rows), step):
+            block = slice(start, start + step)
+            distances[block], nodes[block] = self._search(self._place(rows[block]), count)
+        return distances, nodes
+
+    def share(self, rows: AnyArray) -> Shares:
+        """Return the nodes that each row belongs to."""
+        distances, nodes = self.search(rows, self._count)
+        used = max(1, self._count - 1)
+        weights = distances[:, -1:] - distances[:, :used]
+        weights[weights[:, 0] == 0] = 1
+        weights /= weights.sum(axis=1, keepdims=True)
+        return Shares(nodes[:, :used], weights, distances[:, 0], distances[:, 0] <= self.rule.reach)
+
+    def blender(self, column: Floats, default: float) -> Callable[[list[float]], float]:
+        """Return a function from one row to its blend of a column of potentials.
+
+        A wrapper pays for it at every step. Between a learner's calls NumPy's code is out of the
+        cache, so all that can be is done in plain Python.
+        """
+        reach = math.inf if self.rule.extrapolates else self.rule.reach
+        origin, scales, points = self._origin.tolist(), self._scales.tolist(), self._points
+        quick, count = self.rule.power == 2 and len(points) <= _FEW_NODES, self._count
+        # Times [*point, 1], this gives the squared distances, less the same amount for each.
+        squares = np.asfortranarray(np.column_stack([-2 * points, self._norms]))
+        listed = points.tolist() if quick else []
+
+        def blend(row: list[float]) -> float:
+            if quick:
+                point = list(map(mul, map(sub, row, origin), scales))
+                nodes = squares.dot([*point, 1.0]).argpartition(count - 1)[:count].tolist()
+                distances = [math.dist(point, listed[node]) for node in nodes]
+            else:
+                distances, nodes = (
+                    part[0].tolist() for part in self.search(np.array([row]), count)
+                )
+            if not min(distances) <= reach:
+                return default
+            edge, total, weighted = distances[-1], 0.0, 0.0
+            for distance, node in zip(distances, nodes, strict=True):
+                total += edge - distance
+                weighted += (edge - distance) * column.item(node)
+            return weighted / total if total > 0 else float(column[nodes[:-1] or nodes].mean())
+
+        return blend
+
+    def _place(self, rows: AnyArray) -> Floats:
+        points: Floats = np.clip((rows - self._origin) * self._scales, -1e100, 1e100)
+        return points
+
+    def _search(self, points: Floats, count: int) -> tuple[Floats, Ints]:
+        if self.rule.power < 1:
+            return self._search_fractional(points, count, 4 * count)
+        nodes, width = self._points.shape
+        if self.rule.power == 2 and width > _TREE_WIDTH and nodes <= _FEW_NODES:
+            squares = points @ (-2 * self._points.T)
+            squares += self._norms
+            return self._rank(points, np.argpartition(squares, count - 1, axis=1)[:, :count], count)
+        return self._query(points, count, self.rule.power)
+
+    def _search_fractional(self, points: Floats, count: int, tried: int) -> tuple[Floats, Ints]:
+        """Trees need a power of 1 or more, but no distance is below the Manhattan one."""
+        tried = min(tried, len(self._points))
+        if len(points) > 1 and points.size * tried > _BLOCK:
+            halves = [self._search_fractional(h, count, tried) for h in np.array_split(points, 2)]
+            return np.concatenate([d for d, _ in halves]), np.concatenate([n for _, n in halves])
+        bounds, found = self._query(points, tried, 1)
+        distances, nodes = self._rank(points, found, count)
+        if tried < len(self._points) and (unsure := distances[:, -1] > bounds[:, -1]).any():
+            again = self._search_fractional(points[unsure], count, 4 * tried)
+            distances[unsure], nodes[unsure] = again
+        return distances, nodes
+
+    def _query(self, points: Floats, count: int, power: float) -> tuple[Floats, Ints]:
+        distances, nodes = self._tree.query(points, count, p=power)
+        return distances.reshape(-1, count), nodes.reshape(-1, count)
+
+    def _rank(self, points: Floats, found: Ints, count: int) -> tuple[Floats, Ints]:
+        distances = np.linalg.norm(self._points[found] - points[:, None], self.rule.power, axis=2)
+        order = np.argsort(distances, axis=1)[:, :count]
+        return np.take_along_axis(distances, order, 1), np.take_along_axis(found, order, 1)
+
+    @cached_property
+    def _tree(self) -> KDTree:
+        return KDTree(self._points)
+
+    @cached_property
+    def _norms(self) -> Floats:
+        norms: Floats = np.square(self._points).sum(axis=1)
+        return norms

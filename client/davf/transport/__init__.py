@@ -1,0 +1,1 @@
+"""How requests reach a server: the connection, the queue of batches and the private server."""

@@ -1,0 +1,165 @@
+"""The run that a wrapper or a callback feeds: the user's, or one that is made on first use."""
+
+import logging
+import os
+import threading
+import uuid
+import weakref
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack
+from typing import Any
+
+from davf.client import Client, connect
+from davf.errors import DavfError, InvalidInput
+from davf.layout import Layout
+from davf.options import decode_options, encode_options
+from davf.records import check_profile
+from davf.run import Run
+from davf.spaces import Space
+from davf.wrappers.siblings import Siblings
+from davf.wrappers.values import number, space_of, unbounded
+from davf.writer import Writer
+
+Observe = Callable[[Any], Any]
+
+LOG = logging.getLogger("davf")
+_PARTING_SECONDS = 5.0
+_NOT_OPTIONS = ("sources", "sinks", "features", "timeout", "progress")
+
+
+def check_options(
+    options: Mapping[str, Any], run: Run | None, layout: Layout | None = None
+) -> None:
+    """Raise now what the server would say of a diffusion's options only much later."""
+    if not isinstance(run, Run | None):
+        raise InvalidInput(f"run must come from client.create_run or get_run; got {run!r}")
+    for part in ("sources", "sinks"):
+        if layout and options.get(part) is not None:
+            layout.rows_of(options[part], bounded=False)
+    if given := {name: value for name, value in options.items() if name not in _NOT_OPTIONS}:
+        from davf.diffusion import Options  # Pydantic is slow to import.
+
+        usual = None if layout is None else "exact" if layout.whole else "landmarks"
+        nodes = run.nodes if run else usual
+        Options.resolve(decode_options(encode_options(given)), nodes, action_count=1)
+
+
+class Feed:
+    """Holds a run and its writers. Closed or dropped, it sends their steps and lets the run go."""
+
+    def __init__(
+        self,
+        task: str,
+        spaces: tuple[Space, Space],
+        run: Run | None,
+        observe: Observe | None = None,
+        gamma: float | None = None,
+        profile: Mapping[str, Any] | None = None,
+    ) -> None:
+        """`task` begins with a word for the run's name. `spaces`: observations, then actions."""
+        gamma = None if gamma is None else number(gamma, "gamma")
+        check_options({}, run)
+        if run is not None and gamma not in (None, run.gamma):
+            raise InvalidInput(f"gamma is {gamma}, but run {run.name!r} has {run.gamma}; omit it")
+        if run is not None and profile:
+            raise InvalidInput(f"run {run.name!r} has its profile; give this one to create_run")
+        if gamma is not None and not 0 < gamma < 1:
+            raise InvalidInput(f"gamma must be above 0 and below 1; got {gamma}")
+        if observe is not None and not callable(observe):
+            raise InvalidInput(f"observe must be a function of an observation; got {observe!r}")
+        self.run, self.observe = run, observe
+        self.gamma = run.gamma if run else gamma
+        """The learner's discount, if a run or the user has said what it is."""
+        self.layout = run.observations if run else None if observe else Layout.of(spaces[0])
+        """Of what the graph sees, unless only a first observation can tell."""
+        if run and not observe:
+            self.check_fits(Layout.of(spaces[0]), f"run {run.name!r}", "the environment")
+        Layout.of(spaces[1], "action")
+        self._spaces, self._task, self._profile = spaces, task, check_profile(profile)
+        view = getattr(observe, "__qualname__", type(observe))
+        self.siblings = Siblings.here(f"{task} {spaces} {gamma} {view}")
+        self.temporary = False
+        """Whether the run ends with this feed, so that nothing is lost by not flushing."""
+        self._held: ExitStack | None = None
+        self._revived = False
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "siblings": None, "_held": None, "temporary": False, "_revived": True}
+
+    def check_fits(self, layout: Layout, ours: str, theirs: str) -> None:
+        """Refuse observations that cannot be those which the graph sees."""
+        if self.layout and self.layout.width != layout.width:
+            raise InvalidInput(f"{ours} has {self.layout.space}, but {theirs} has {layout.space}")
+
+    def open(self, seen: Any) -> Run:
+        """Return the run. `seen` is a first observation as the graph sees it."""
+        if self._held is None:
+            self._held = ExitStack()
+            weakref.finalize(self, _drop, self._held)
+            client = self._revived and self.run and self.run.client
+            if client and client.connection.private and not client.healthy():
+                self.run = None  # It ended with the program that pickled this.
+        if self.run is None and self.siblings:
+            self.run = self.siblings.share(lambda: self._create(seen), self._join)
+        self.run = self.run or self._create(seen)
+        self.gamma = self.run.gamma
+        return self.run
+
+    def writer(self, seen: Any, **settings: Any) -> Writer:
+        """Return a new writer of the run."""
+        writer = self.open(seen).writer(**settings)
+        assert self._held is not None
+        self._held.callback(_part, writer, self.temporary)
+        return writer
+
+    def begin(self) -> None:
+        """Note that stepping has begun, so environments made from now on are not siblings."""
+        if self.siblings:
+            self.siblings.disband()
+            self.siblings = None
+
+    def close(self) -> None:
+        """Send the last steps, and let go of a run that was made here."""
+        self.begin()
+        if self._held:
+            self._held.close()
+        self._held, self._revived = None, True
+
+    def _create(self, seen: Any) -> Run:
+        observations, actions = self._spaces
+        return self._connect(None).create_run(
+            f"{self._task.partition(' ')[0]}-{uuid.uuid4().hex[:8]}",
+            space_of(seen) if self.observe else unbounded(observations),
+            unbounded(actions),
+            gamma=self.gamma or 0.99,
+            profile=self._profile,
+        )
+
+    def _join(self, address: str, name: str) -> Run:
+        return self._connect(address).get_run(name)
+
+    def _connect(self, address: str | None) -> Client:
+        assert self._held is not None
+        client = connect(address)
+        self.temporary = client.connection.private = not os.environ.get("DAVF_ADDRESS")
+        self._held.callback(client.connection.close)
+        return client
+
+
+def _part(writer: Writer, temporary: bool) -> None:
+    """Flush if the server is there. Its absence must not spoil the end of a training run."""
+    client = writer.run.client
+    try:
+        writer.close(0 if temporary else client.connection.timeout if client.healthy() else 1)
+    except DavfError as error:
+        if not temporary:
+            LOG.warning("davf: the last steps did not reach %r: %s", writer.run.name, error)
+
+
+def _drop(held: ExitStack) -> None:
+    """The collector may call this on a thread that holds a writer's lock, so use another."""
+    if not threading.main_thread().is_alive():
+        return held.close()
+    thread = threading.Thread(target=held.close, name="davf-close")
+    thread.start()
+    return thread.join(_PARTING_SECONDS)

@@ -1,0 +1,34 @@
+"""What every way of making nodes gives."""
+
+from dataclasses import dataclass
+
+from davf.arrays import AnyArray, Bools
+from davf.graph import Graph
+from davf.v1 import table_pb2
+
+
+@dataclass(frozen=True, eq=False)
+class Abstraction:
+    """A graph of N nodes, and the rule that maps observations to them."""
+
+    graph: Graph
+    nearest: table_pb2.Nearest | None
+    """None where each node is one observation."""
+    sources: Bools
+    """[N]"""
+    sinks: Bools
+    """[N]"""
+    landmarks: AnyArray | None = None
+    """The nodes, if later graphs are to keep them in their places."""
+    momentum: float = 0.0
+    """From 0, where each step is a move of its own, to 1, where each continues the last."""
+
+    @classmethod
+    def of(cls, graph: Graph, nearest: table_pb2.Nearest | None = None) -> "Abstraction":
+        """Take the starts as sources, and the nodes that goals were reached from as sinks."""
+        return cls(graph, nearest, graph.starts > 0, graph.goals > 0)
+
+    @property
+    def on_history(self) -> bool:
+        """Whether the nodes stand for histories, not for observations."""
+        return self.nearest is not None and self.nearest.HasField("history")

@@ -1,1 +1,0 @@
-"""From graphs to values: pure functions over arrays."""

@@ -1,1 +1,0 @@
-"""The learned method: a graph convolutional network."""

@@ -1,0 +1,1 @@
+"""What a run keeps of its transitions, and what its rewards are like."""

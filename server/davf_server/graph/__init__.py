@@ -1,1 +1,0 @@
-"""From transitions to graphs."""

@@ -1,0 +1,1 @@
+"""The learned method, `gcn`: graph convolutional networks."""

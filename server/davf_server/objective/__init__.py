@@ -1,0 +1,1 @@
+"""From a graph to the equation that a diffusion solves."""
