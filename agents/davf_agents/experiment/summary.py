@@ -55,7 +55,7 @@ def table(experiment: Experiment, results: Results) -> str:
             which = f" (seeds {', '.join(map(str, summary.failed))})" if summary.failed else ""
             rows.append([*row, f"{len(summary.failed)} of {summary.seeds}{which}"])
     few = any(summary.seeds < 6 for summary in summaries.values())
-    return _markdown(rows) + ("\nWith fewer than six seeds, an interval is their range.\n" * few)
+    return markdown(rows) + ("\nWith fewer than six seeds, an interval is their range.\n" * few)
 
 
 def _outside_interval(count: int) -> int:
@@ -80,7 +80,8 @@ def _number(value: float) -> str:
     return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
 
 
-def _markdown(rows: Sequence[Sequence[str]]) -> str:
+def markdown(rows: Sequence[Sequence[str]]) -> str:
+    """Return rows, of which the first has the headings, as a table."""
     # The last column can be very long, so its heading sets its width.
     widths = [*(max(map(len, column)) for column in [*zip(*rows, strict=True)][:-1]), 7]
     lines = [rows[0], ["-" * width for width in widths], *rows[1:]]

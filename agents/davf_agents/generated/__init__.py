@@ -1,0 +1,1 @@
+"""Generated tasks, on which `ShapeReward` must never make a learner worse."""
