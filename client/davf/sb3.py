@@ -84,7 +84,8 @@ class DiffuseCritic(BaseCallback):
     def _on_training_start(self) -> None:
         assert self._feed is not None
         self.run = self._feed.open(None)
-        self._status, self._due = self.run.status(), self.num_timesteps + _HELD_STEPS
+        # A new run knows nothing of its rewards, so look again after the first rollout.
+        self._status, self._due = self.run.status(), self.num_timesteps + 1
         # Each sends only when it is flushed, so that the order of their steps never varies.
         self._recorders = [Recorder(self._feed, linger=None) for _ in range(self.model.n_envs)]
         self._first = self._scaled.get_original_obs() if self._scaled else None
