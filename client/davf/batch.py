@@ -8,7 +8,8 @@ import numpy as np
 
 from davf.arrays import Floats
 from davf.errors import InvalidInput
-from davf.limits import LARGEST_REWARD
+from davf.layout import Layout
+from davf.limits import LARGEST_REWARD, WINDOW_BYTES
 from davf.v1.run_pb2 import Piece
 
 
@@ -40,3 +41,8 @@ def check_counts(pieces: Sequence[Piece], observations: int, actions: int) -> in
             f"observations and {steps} actions; got {observations} and {actions}"
         )
     return steps
+
+
+def longest_window(observations: Layout) -> int:
+    """Return the most transitions that a run's window may hold."""
+    return WINDOW_BYTES // (observations.low.nbytes + 16)

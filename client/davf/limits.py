@@ -12,6 +12,9 @@ PAGE_ITEMS = 5000
 ROW_BYTES = 1 << 20
 """The largest observation or action."""
 
+WINDOW_BYTES = 256 << 20
+"""The most that a run's window of transitions may take."""
+
 SPACE_DEPTH = 8
 """How deeply Tuples and Dicts may nest."""
 

@@ -73,3 +73,12 @@ def test_tables_are_versioned_and_fetched_only_when_changed(run):
     assert run.table(series=first.info.series).version == run.table(1).version == 1
     with pytest.raises(davf.NotFound, match="no table 7; its latest is 2"):
         run.table(7)
+
+
+def test_shaping_adds_the_discounted_change_of_potential(run):
+    table = run.diffuse()  # The potentials of states 1, 2 and 3 are 0, 1/2 and 1.
+    shaped = table.shape([3, 1, 2], [8, 0, -1], [3, 2, 3], [True, False, False])
+    assert shaped.tolist() == pytest.approx([8 - 1, 0.25, -1 + 0.5 - 0.5])
+    assert table.shape(1, 0, 2, False) == pytest.approx(0.25)
+    with pytest.raises(davf.InvalidInput, match="2 observations, 1 next"):
+        table.shape([1, 2], [0, 0], [2], [False, False])

@@ -13,6 +13,7 @@ from google.protobuf.message import DecodeError
 from gymnasium import spaces
 
 from davf.arrays import AnyArray, Bools, Floats, pack, unpack
+from davf.batch import check_rewards
 from davf.errors import DamagedData, DavfError, InvalidInput, NotReady
 from davf.layout import Layout
 from davf.records import TableInfo
@@ -99,6 +100,23 @@ class Table:
     def known(self, observations: Any, *, episode: bool = False) -> Any:
         """Return whether each observation was in the graph, or near enough to one that was."""
         return self._read(observations, self._known, episode)
+
+    def shape(
+        self, observations: Any, rewards: Any, next_observations: Any, terminated: Any
+    ) -> Any:
+        """Return `reward + γΦ(next) − Φ(observation)` for one transition or for each of several.
+
+        Φ is 0 after a termination. Nothing is remembered, so the transitions may be in any order.
+        """
+        before, after = self.potential(observations), self.potential(next_observations)
+        if not np.size(before) == np.size(after) == np.size(terminated):
+            raise InvalidInput(
+                f"got {np.size(before)} observations, {np.size(after)} next observations and "
+                f"{np.size(terminated)} terminated flags; give one of each for every transition"
+            )
+        paid = check_rewards(rewards, np.size(before))
+        shaped = paid + self.info.gamma * np.where(np.ravel(terminated), 0.0, after) - before
+        return shaped.reshape(np.shape(rewards))[()]
 
     def follow(self) -> Callable[[Any], float]:
         """Return a function from each observation of one episode, in turn, to its potential.

@@ -4,6 +4,7 @@ import reprlib
 from dataclasses import dataclass
 from typing import Any
 
+from davf.batch import longest_window
 from davf.errors import AlreadyExists, InvalidInput, LimitExceeded
 from davf.layout import Layout
 from davf.records import check_profile
@@ -13,7 +14,6 @@ MAX_NAME = 128
 DEFAULT_GAMMA = 0.99
 DEFAULT_WINDOW = 50_000
 MIN_WINDOW = 16
-MAX_WINDOW_BYTES = 256 << 20
 
 _NODE_KINDS = {
     pb.NODE_KIND_EXACT: "exact",
@@ -97,7 +97,7 @@ class Spec:
 
 
 def _window(asked: int, observations: Layout) -> int:
-    most = MAX_WINDOW_BYTES // (observations.low.nbytes + 16)
+    most = longest_window(observations)
     if asked > most:
         raise LimitExceeded(f"a window of these observations holds {most} at most; got {asked}")
     if 0 < asked < MIN_WINDOW:
