@@ -21,6 +21,9 @@ AGENTS = {
     "algorithm1": Entry("tabular.agents:diffused", "actor-critic, its critic diffused; discrete"),
     "plain": Entry("tabular.agents:plain", "actor-critic alone; discrete spaces"),
     "ppo": Entry("continuous.agents:train_ppo", "SB3's PPO in ShapeReward, or --option arm=NAME"),
+    "served": Entry(
+        "levels.served:train_served", "samples from the served network; discrete actions"
+    ),
     "rbf": Entry("continuous.agents:train_rbf", "the paper's MountainCar actor-critic, likewise"),
 }
 
@@ -37,6 +40,12 @@ EXPERIMENTS = {
     "ppo-dense": Entry("continuous.experiments:DENSE", "PPO on CartPole and Pendulum"),
     "generated": Entry("generated.experiments:TABULAR", "is ShapeReward ever worse? Tabular"),
     "generated-deep": Entry("generated.experiments:DEEP", "the same, with PPO and DQN"),
+    "generated-routes": Entry("generated.experiments:ROUTES", "is FollowRoutes ever worse?"),
+    "minigrid": Entry("levels.experiments:MINIGRID", "a new level every episode; needs minigrid"),
+    "minigrid-race": Entry(
+        "levels.experiments:RACE", "four agents on one of those, in two minutes"
+    ),
+    "minigrid-tuning": Entry("levels.experiments:TUNING", "tunes the rivals of `minigrid`"),
     "generated-tuning": Entry("generated.experiments:TUNING", "tunes the tabular learners"),
     "mountain-car-tuning": Entry("continuous.experiments:TUNE_ACTOR_CRITIC", "tunes the rivals"),
     "ppo-tuning": Entry("continuous.experiments:TUNE_PPO", "tunes PPO's rivals"),

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from davf.graph import Graph
     from davf.job import Job
     from davf.records import Diffusion, Episode, Status, TableInfo
+    from davf.routes import Routes
     from davf.run import Run
     from davf.table import Table
     from davf.writer import Writer
@@ -43,6 +44,7 @@ __all__ = [
     "LimitExceeded",
     "NotFound",
     "NotReady",
+    "Routes",
     "Run",
     "Status",
     "Table",
@@ -61,6 +63,7 @@ _HOMES = {
     "Episode": "records",
     "Graph": "graph",
     "Job": "job",
+    "Routes": "routes",
     "Run": "run",
     "Status": "records",
     "Table": "table",

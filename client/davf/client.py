@@ -21,6 +21,7 @@ _NODE_KINDS = {
     "exact": run_pb2.NODE_KIND_EXACT,
     "landmarks": run_pb2.NODE_KIND_LANDMARKS,
     "radius": run_pb2.NODE_KIND_RADIUS,
+    "images": run_pb2.NODE_KIND_IMAGES,
 }
 
 
@@ -76,7 +77,7 @@ class Client:
         action_space: Space,
         *,
         gamma: float = 0.99,
-        nodes: Literal["exact", "landmarks", "radius"] | None = None,
+        nodes: Literal["exact", "landmarks", "radius", "images"] | None = None,
         reset_every: int = 0,
         window: int | None = None,
         profile: Mapping[str, Any] | None = None,
@@ -86,15 +87,15 @@ class Client:
 
         Args:
             gamma: The discount.
-            nodes: How observations become nodes. Default: exact for whole numbers, landmarks
-                for floats.
+            nodes: How observations become nodes. Default: images for a space that holds one,
+                else exact for whole numbers and landmarks for floats.
             reset_every: Empty the graph every so many episodes; 0 keeps it.
-            window: How many transitions a landmarks or radius graph is built from.
+            window: Unless nodes are exact, how many transitions the graph is built from.
             profile: Fields of the reward profile to fix, such as `{"scale": 1e-3}`.
             exist_ok: Return the run of this name if there is one and its settings match.
         """
         if nodes not in _NODE_KINDS:
-            raise InvalidInput(f"nodes must be exact, landmarks or radius; got {nodes!r}")
+            raise InvalidInput(f"nodes must be exact, landmarks, radius or images; got {nodes!r}")
         with _arguments(name=name, gamma=gamma, reset_every=reset_every, window=window):
             settings = run_pb2.RunSettings(
                 observation_space=space_to_proto(observation_space),

@@ -6,11 +6,9 @@ from typing import Any
 import numpy as np
 import torch
 from gymnasium import spaces
-from gymnasium.vector.utils import concatenate, create_empty_array
 
 from davf.arrays import AnyArray
 from davf.errors import InvalidInput
-from davf.layout import Layout
 from davf.table import Table
 
 _BATCH_NODES = 4096
@@ -53,7 +51,8 @@ def fit_critic(
     random = np.random.default_rng(len(table))
 
     def examples(nodes: AnyArray) -> tuple[Any, torch.Tensor]:
-        batch = _batch(layout, table.nodes[nodes])
+        rows = table.nodes[nodes]
+        batch = layout.members(rows if table.thumbnails is None else table.thumbnails.enlarge(rows))
         inputs = encode(batch) if encode else _tensors(layout.space, batch, like)
         return inputs, torch.as_tensor(scale * values[nodes]).to(like)
 
@@ -90,15 +89,6 @@ def _squared_error(values: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
             f"got {got}. Pass a function that picks out the value, and an optimizer"
         )
     return torch.nn.functional.mse_loss(values.flatten(), targets)
-
-
-def _batch(layout: Layout, rows: AnyArray) -> Any:
-    space = layout.space
-    if space.shape is not None:
-        return rows.reshape(-1, *space.shape).astype(space.dtype)
-    members = [layout.member(row) for row in rows]
-    empty: Any = create_empty_array(space, len(rows))
-    return concatenate(space, members, empty)
 
 
 def _tensors(space: spaces.Space[Any], batch: Any, like: torch.Tensor) -> Any:

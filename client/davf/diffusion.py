@@ -10,7 +10,16 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_valida
 
 from davf.errors import InvalidInput
 
-_TRAINING = ("preset", "inputs", "hidden", "epochs", "learning_rate", "smoothness", "warmup")
+_TRAINING = (
+    "preset",
+    "inputs",
+    "hidden",
+    "epochs",
+    "learning_rate",
+    "smoothness",
+    "mixing",
+    "warmup",
+)
 
 
 def _option(
@@ -77,7 +86,7 @@ class Options(BaseModel):
     )
     network: bool = _gcn(True, "`false` returns the distance feature itself, untrained.")
     inputs: Literal["observations"] | None = _gcn(
-        None, "Give the network each node's observation. A request's `features` do the same."
+        None, "Give the network each node's observation. It then travels in the table."
     )
     hidden: tuple[Annotated[int, Field(ge=1, le=1024)], ...] | None = _gcn(
         None, "The widths of the hidden layers, such as `[64, 46]`.", min_length=1, max_length=8
@@ -86,6 +95,12 @@ class Options(BaseModel):
     learning_rate: float | None = _gcn(None, "Adam's step size.", gt=0, le=1)
     smoothness: float | None = _gcn(
         None, "The weight λ of the loss on differences between neighbours.", ge=0, le=1e6
+    )
+    mixing: float | None = _gcn(
+        None,
+        "On node inputs, the share that each layer takes from a node's successors.",
+        ge=0,
+        le=0.5,
     )
     warmup: int | None = _gcn(
         None, "In this many first epochs, every node but the sinks is labelled 0.", ge=0, le=10_000
@@ -117,7 +132,7 @@ class Options(BaseModel):
     )
 
     landmarks: int = _option(
-        4096, "The most nodes that the graph has.", nodes=("landmarks",), ge=2, le=4096
+        4096, "The most nodes that the graph has.", nodes=("landmarks", "images"), ge=2, le=4096
     )
     history: bool = _option(
         False,
@@ -133,6 +148,8 @@ class Options(BaseModel):
                 raise ValueError(f"option {name} needs a network; leave out network=false")
         if self.warmup is not None and self.preset is None:
             raise ValueError('option warmup applies to the presets; add preset="authors"')
+        if self.mixing is not None and self.preset is not None:
+            raise ValueError("option mixing does not apply to the presets; leave one of them out")
         if "fraction" in self.model_fields_set and self.metric != "fractional":
             raise ValueError(f'option fraction needs metric="fractional"; got {self.metric!r}')
         return self
@@ -158,6 +175,11 @@ class Options(BaseModel):
                         f"option {name} applies to {' and '.join(allowed)}, not to {actual}"
                     )
         return options
+
+    @property
+    def travels(self) -> bool:
+        """Whether the table will hold its network."""
+        return self.inputs is not None and self.preset is None
 
     def changed(self) -> dict[str, Any]:
         """Return the options that differ from their defaults."""

@@ -22,7 +22,7 @@ _SHORT_ROW = 48  # Up to this width, plain Python checks one row faster than Num
 
 
 @dataclass(frozen=True)
-class _Leaf:
+class Leaf:
     """A space that holds numbers, and the keys that lead to it."""
 
     path: tuple[int | str, ...]
@@ -31,7 +31,7 @@ class _Leaf:
     high: AnyArray
 
 
-def _leaves(space: Space, path: tuple[int | str, ...] = ()) -> Iterator[_Leaf]:
+def _leaves(space: Space, path: tuple[int | str, ...] = ()) -> Iterator[Leaf]:
     match space:
         case spaces.Tuple():
             for index, child in enumerate(space.spaces):
@@ -41,17 +41,17 @@ def _leaves(space: Space, path: tuple[int | str, ...] = ()) -> Iterator[_Leaf]:
                 yield from _leaves(child, (*path, key))
         case spaces.Discrete():
             low = np.array([space.start], np.int64)
-            yield _Leaf(path, (), low, low + (space.n - 1))
+            yield Leaf(path, (), low, low + (space.n - 1))
         case spaces.MultiDiscrete():
             low = space.start.ravel()
-            yield _Leaf(path, space.shape, low, low + (space.nvec.ravel() - 1))
+            yield Leaf(path, space.shape, low, low + (space.nvec.ravel() - 1))
         case spaces.MultiBinary():
             low = np.zeros(math.prod(space.shape), np.int8)
-            yield _Leaf(path, space.shape, low, low + 1)
+            yield Leaf(path, space.shape, low, low + 1)
         case spaces.Box():
             # Finite bounds let one comparison refuse NaN and infinity too.
             low, high = (np.nan_to_num(bound.ravel()) for bound in (space.low, space.high))
-            yield _Leaf(path, space.shape, low, high)
+            yield Leaf(path, space.shape, low, high)
 
 
 class Layout:
@@ -66,12 +66,12 @@ class Layout:
         self.what = what
         self.space = space_from_proto(message, f"the {what} space")
         self.message = space_to_proto(self.space)
-        self._leaves = list(_leaves(self.space))
-        self.low: AnyArray = np.concatenate([leaf.low for leaf in self._leaves])
-        self.high: AnyArray = np.concatenate([leaf.high for leaf in self._leaves])
+        self.leaves = list(_leaves(self.space))
+        self.low: AnyArray = np.concatenate([leaf.low for leaf in self.leaves])
+        self.high: AnyArray = np.concatenate([leaf.high for leaf in self.leaves])
         self.dtype: np.dtype[Any] = self.low.dtype
         self.width: int = len(self.low)
-        self.whole: bool = all(leaf.low.dtype.kind != "f" for leaf in self._leaves)
+        self.whole: bool = all(leaf.low.dtype.kind != "f" for leaf in self.leaves)
         """Whether every element is a whole number."""
         if self.whole and self.dtype.kind == "f":
             raise InvalidInput(f"the {what} space mixes uint64 with signed integers; use int64")
@@ -134,8 +134,11 @@ class Layout:
 
     def member(self, row: AnyArray) -> Any:
         """Return the member of the space that a row stands for."""
-        ends = np.cumsum([len(leaf.low) for leaf in self._leaves])
-        parts = iter(zip(self._leaves, np.split(row, ends[:-1]), strict=True))
+        return self.members(row)
+
+    def members(self, rows: AnyArray) -> Any:
+        """Return the members that rows stand for, batched as a vector environment would."""
+        parts = iter(zip(self.leaves, self.split(rows), strict=True))
 
         def build(space: Space) -> Any:
             if isinstance(space, spaces.Tuple):
@@ -143,10 +146,14 @@ class Layout:
             if isinstance(space, spaces.Dict):
                 return {key: build(child) for key, child in space.items()}
             leaf, numbers = next(parts)
-            array = numbers.astype(leaf.low.dtype).reshape(leaf.shape)
-            return int(array) if isinstance(space, spaces.Discrete) else array
+            array = numbers.astype(leaf.low.dtype).reshape((*rows.shape[:-1], *leaf.shape))
+            return int(array) if isinstance(space, spaces.Discrete) and not array.ndim else array
 
         return build(self.space)
+
+    def split(self, rows: AnyArray) -> list[AnyArray]:
+        """Return each leaf's columns."""
+        return np.split(rows, np.cumsum([len(leaf.low) for leaf in self.leaves])[:-1], axis=-1)
 
     def rows(self, members: Any, *, bounded: bool = True) -> AnyArray:
         """Return a row for each of a sequence of members."""
@@ -163,10 +170,10 @@ class Layout:
         """
         columns = self._columns(members, self.space, listed=False)
         arrays = [self._numbers(column) for column in columns]
-        single = arrays[0].shape == self._leaves[0].shape
+        single = arrays[0].shape == self.leaves[0].shape
         count = 1 if single or not arrays[0].ndim else len(arrays[0])
         blocks = []
-        for leaf, array in zip(self._leaves, arrays, strict=True):
+        for leaf, array in zip(self.leaves, arrays, strict=True):
             expected = leaf.shape if single else (count, *leaf.shape)
             if array.shape != expected and (count or array.size):
                 raise InvalidInput(
@@ -182,12 +189,8 @@ class Layout:
             raise InvalidInput(
                 f"{self.what}s have {self.width} elements each; got {numbers.size} numbers"
             )
-        rows = numbers.reshape(-1, self.width)
-        blocks, start = [], 0
-        for leaf in self._leaves:
-            blocks.append(self._cast(rows[:, start : start + len(leaf.low)], leaf, bounded))
-            start += len(leaf.low)
-        return self._join(blocks)
+        blocks = zip(self.split(numbers.reshape(-1, self.width)), self.leaves, strict=True)
+        return self._join([self._cast(block, leaf, bounded) for block, leaf in blocks])
 
     def from_wire(self, message: space_pb2.Array, *, bounded: bool = True) -> AnyArray:
         """Decode, check and cast the rows of an `Array`."""
@@ -196,10 +199,24 @@ class Layout:
     @cached_property
     def encode(self) -> Callable[[Any], bytes]:
         """A function from one member to its row's bytes, quick enough for every step."""
-        leaf, dtype, carefully = self._leaves[0], self.dtype, self._encode_carefully
-        if leaf.path or self.width > _SHORT_ROW:
+        leaf, dtype, carefully = self.leaves[0], self.dtype, self._encode_carefully
+        shape = leaf.shape
+        if leaf.path:
             return carefully
-        lows, highs, shape = self.low.tolist(), self.high.tolist(), leaf.shape
+        if self.width > _SHORT_ROW:
+            least, most = self.low.max(), self.high.min()
+
+            def encode_long(member: Any) -> bytes:
+                fits = (
+                    type(member) is np.ndarray and member.shape == shape and member.dtype == dtype
+                )
+                if fits and least <= member.min() and member.max() <= most:
+                    return bytes(member.tobytes())
+                return carefully(member)
+
+            return encode_long
+
+        lows, highs = self.low.tolist(), self.high.tolist()
         if isinstance(self.space, spaces.Discrete):
             low, high, pack = lows[0], highs[0], struct.Struct("<q").pack
 
@@ -280,7 +297,7 @@ class Layout:
             raise InvalidInput(f"{self.what}s must be numbers of {self.space}; got {_show(value)}")
         return array
 
-    def _cast(self, block: AnyArray, leaf: _Leaf, bounded: bool) -> AnyArray:
+    def _cast(self, block: AnyArray, leaf: Leaf, bounded: bool) -> AnyArray:
         dtype, cast = leaf.low.dtype, block
         if block.dtype != dtype:
             with np.errstate(invalid="ignore", over="ignore"):
@@ -311,7 +328,7 @@ class Layout:
     def _join(self, blocks: list[AnyArray]) -> AnyArray:
         return blocks[0] if len(blocks) == 1 else np.concatenate(blocks, axis=1, dtype=self.dtype)
 
-    def _name(self, leaf: _Leaf) -> str:
+    def _name(self, leaf: Leaf) -> str:
         return self.what + "".join(f"[{key!r}]" for key in leaf.path)
 
 

@@ -15,6 +15,7 @@ from davf.job import JOB_SECONDS, WAIT_SECONDS, Job
 from davf.layout import Layout
 from davf.options import encode_options
 from davf.records import Diffusion, Episode, Status
+from davf.routes import Routes
 from davf.spaces import Space
 from davf.table import Table
 from davf.transport.outbox import LINGER_SECONDS
@@ -179,6 +180,14 @@ class Run:
         request = pb.GetGraphRequest(run=self.ref, options=encode_options(options), narrow=True)
         answers = self.client.connection.stream("GetGraph", request, _TRANSFER_SECONDS)
         return Graph.from_parts(answer.part for answer in answers)
+
+    def routes(self) -> Routes:
+        """Fetch the best of the latest episodes without their detours, for a policy to imitate."""
+        request = pb.GetRoutesRequest(run=self.ref)
+        answers = self.client.connection.stream("GetRoutes", request, _TRANSFER_SECONDS)
+        return Routes.from_parts(
+            (answer.part for answer in answers), self.observations, self.actions
+        )
 
     def reset_graph(self) -> int:
         """Open a new epoch with an empty graph, and return its number."""

@@ -8,19 +8,24 @@ import numpy as np
 
 from davf.diffusion import Options
 from davf.graph import Graph
+from davf.routes import Routes
+from davf_server.abstraction.churn import churn
 from davf_server.abstraction.landmarks import on_landmarks
+from davf_server.abstraction.legs import Legs
 from davf_server.abstraction.nodes import Abstraction
 from davf_server.abstraction.radius import within_radius
 from davf_server.abstraction.scales import momentum
 from davf_server.experience.episodes import stitch
-from davf_server.jobs.task import Outcome, Task
+from davf_server.jobs.task import Outcome, RoutesTask, Task
+from davf_server.kernels.folding import fold, group, shortest_ways
 from davf_server.kernels.gauss_seidel import compare
-from davf_server.kernels.keys import KeyIndex
+from davf_server.kernels.keys import number
 from davf_server.kernels.routes import is_routed
 from davf_server.objective import equation, undirected
 from davf_server.objective.named import apply_names
 from davf_server.objective.problem import Problem, Report
 from davf_server.objective.rewards import arriving
+from davf_server.readout.routes import choose_routes
 from davf_server.readout.shaping import shape
 from davf_server.readout.table import encode_table
 from davf_server.readout.values import Solution, read_out
@@ -45,8 +50,17 @@ def diffuse(task: Task, report: Report) -> Outcome:
         exact=nodes.nearest is None,
         memo=task.memo,
     )
-    problem = apply_names(problem, task.names, spec.observations, nodes.nearest)
+    problem = apply_names(problem, task.names, spec.node_layout, nodes.nearest)
+    if options.travels:
+        found = routes(
+            RoutesTask(spec, snapshot.trail, snapshot.profile, snapshot.transitions), report
+        )
+        seen = spec.encode(found.observation_rows)
+        found = replace(found, layouts=(spec.node_layout, spec.actions), observation_rows=seen)
+        problem = replace(problem, routes=found)
     if options.shaping:
+        if snapshot.trail and problem.exact:
+            problem = replace(problem, churn=churn(Legs(snapshot.trail, None, exact=True)))
         solution = shape(problem, options, partial(solve, report=report))
         if nodes.nearest:  # A cliff at the edge of the data would punish progress.
             nodes.nearest.extrapolates = solution.signal == "reward"
@@ -56,6 +70,16 @@ def diffuse(task: Task, report: Report) -> Outcome:
     header, parts = encode_table(problem, solution, options, nodes.nearest, layouts)
     memo = {**solution.memo, "history": np.array(nodes.on_history)}
     return Outcome(header, parts, solution.losses, nodes.landmarks, memo)
+
+
+def routes(task: RoutesTask, _: Report) -> Routes:
+    """Turn a run's latest episodes into routes."""
+    spec = task.spec
+    layouts = spec.observations, spec.actions
+    if task.trail is None:
+        return Routes.from_parts([], *layouts)
+    legs = Legs(task.trail, spec.thumbnails, spec.nodes == "exact")
+    return choose_routes(legs, layouts, task.profile, spec.gamma, task.transitions)
 
 
 def abstract(task: Task, _: Report) -> Abstraction:
@@ -70,6 +94,8 @@ def abstract(task: Task, _: Report) -> Abstraction:
         nodes = on_landmarks(
             steps, options, task.snapshot.landmarks, bool(task.memo.get("history"))
         )
+    assert nodes.nearest is not None
+    nodes.nearest.thumbnails = task.spec.thumbnails is not None
     return replace(nodes, momentum=momentum(steps.observations, steps.tails))
 
 
@@ -120,6 +146,8 @@ def warm() -> None:
     edges: Any = [[0, 0, 0, 0, 1], [0, 0, 1, 1, 0], [0, 1, 0, 1, 0], goal, ones, 1.0 * goal]
     graph = Graph(np.eye(2), 1.0 * first, 1.0 * ~first, *map(np.array, edges))
     solve(Problem(graph, 0.5, 2, first, ~first), Options(method="bellman"), lambda _: None)
-    KeyIndex(8).add(ones[:, None])
+    labels = group(ones[:, None], 0.0)
+    shortest_ways(fold(labels, labels, labels, labels), ones)
+    number(ones[:, None])
     compare(ones, ones, ones)
     is_routed(graph, first, ~first)

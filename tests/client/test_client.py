@@ -56,7 +56,7 @@ def test_exist_ok_needs_the_same_settings(client, name):
         ({"gamma": 1.0}, "gamma must be above 0 and below 1"),
         ({"gamma": float("nan")}, "gamma"),
         ({"reset_every": -1}, "reset_every=-1"),
-        ({"nodes": "grid"}, "exact, landmarks or radius"),
+        ({"nodes": "grid"}, "exact, landmarks, radius or images"),
         ({"window": 100}, "not to exact"),
     ],
 )

@@ -98,7 +98,7 @@ def test_with_no_run_it_makes_one(server, monkeypatch):
 def test_what_it_cannot_serve_is_refused(run):
     with pytest.raises(davf.InvalidInput, match="got DQN"):
         DQN("MlpPolicy", "CartPole-v1", buffer_size=1).learn(1, DiffuseCritic(run))
-    with pytest.raises(davf.InvalidInput, match="the critic's space"):
+    with pytest.raises(davf.InvalidInput, match="the learner's space"):
         PPO("MlpPolicy", "CartPole-v1").learn(1, DiffuseCritic(run))
     with pytest.raises(davf.InvalidInput, match="got 0"):
         DiffuseCritic(run, diffusions=0)

@@ -11,7 +11,7 @@ import pytest
 import davf
 from davf.v1.run_pb2 import Piece
 from davf_server.store.database import FILE_NAME, FORMAT
-from tests.service.stores.make import FILLER_STEPS, LARGE_STEPS
+from tests.service.stores.make import FILLER_STEPS, LARGE_STEPS, greys
 from tests.service.support import corridor, one_step
 
 BATCHES = FILLER_STEPS + 2
@@ -43,6 +43,7 @@ def test_a_kept_store_opens_and_its_runs_go_on(start_server, tmp_path, number):
             client.connection.call("AddTransitions", request)
             assert [episode.steps for episode in run.episodes()] == [3, 3, FILLER_STEPS + 1]
             assert run.diffuse().version == 2
+            assert run.routes().observations[:3].tolist() == [0, 1, 2]
         exact = client.get_run("exact")
         assert exact.graph().counts.tolist() == [3, 2, 2, FILLER_STEPS]
         assert exact.table(1).values([0, 1, 2]).tolist() == [0.25, 0.5, 1]
@@ -55,7 +56,7 @@ def test_a_kept_store_opens_and_its_runs_go_on(start_server, tmp_path, number):
         assert db.execute("PRAGMA user_version").fetchone() == (FORMAT,)
 
 
-@pytest.mark.parametrize("kept", ["costs-2", f"format-{FORMAT}"])
+@pytest.mark.parametrize("kept", ["costs-2", *(f"format-{n}" for n in range(3, FORMAT + 1))])
 def test_a_kept_task_with_costs_has_its_profile_and_its_goals(start_server, tmp_path, kept):
     shutil.unpack_archive(Path(__file__).with_name("stores") / f"{kept}.tar.gz", tmp_path)
     with davf.connect(start_server(data_dir=tmp_path).address, timeout=120) as client:
@@ -64,6 +65,15 @@ def test_a_kept_task_with_costs_has_its_profile_and_its_goals(start_server, tmp_
             assert (status.goals, status.profile.step_reward, status.profile.density) == (2, -1, 0)
             assert run.graph().goals.sum() == pytest.approx(2)
             assert run.diffuse(signal="auto").info.signal == "reward"
+
+
+def test_a_kept_run_of_images_has_its_route_and_its_network(start_server, tmp_path):
+    shutil.unpack_archive(Path(__file__).with_name("stores") / "format-4.tar.gz", tmp_path)
+    with davf.connect(start_server(data_dir=tmp_path).address, timeout=120) as client:
+        run = client.get_run("images")
+        assert run.routes().actions[:, 0].tolist() == [1, 0.25]
+        assert (run.routes().observations == greys(0, 100)).all()
+        assert run.table().values(greys(90)) > run.table().values(greys(10))
 
 
 def test_kept_table_files_open():

@@ -106,6 +106,14 @@ def _davf(setup: Setup) -> Aid:
     return Aid([ShapeReward(env, run, blocking=True, **setup.options) for env in setup.envs])
 
 
+def _routes(setup: Setup) -> Aid:
+    if setup.learner != PPO:
+        raise InvalidInput(f"only ppo follows routes; got {setup.learner}")
+    from davf.sb3 import FollowRoutes
+
+    return Aid(setup.envs, {"callback": FollowRoutes(setup.runs.create(setup.envs[0]))})
+
+
 def _optimistic(setup: Setup) -> Aid:
     return Aid(setup.envs, {"optimism": setup.strength * setup.best_value})
 
@@ -136,6 +144,7 @@ ARMS: dict[str, Callable[[Setup], Aid]] = {
     "plain": _plain,
     "algorithm1": _algorithm1,
     "davf": _davf,
+    "routes": _routes,
     "optimistic": _optimistic,
     "sticky": _sticky,
     "count": _count,
@@ -143,5 +152,6 @@ ARMS: dict[str, Callable[[Setup], Aid]] = {
     "normalised": partial(_normalised, _plain),
     "algorithm1+normalised": partial(_normalised, _algorithm1),
     "davf+normalised": partial(_normalised, _davf),
+    "routes+normalised": partial(_normalised, _routes),
     "history+normalised": partial(_normalised, _history),
 }

@@ -93,7 +93,7 @@ TUNE_PPO = Experiment(
 
 MOUNTAIN_CAR = Experiment(
     # The actor-critic's features standardise the observations already.
-    cells=[(CAR, arm) for arm in ARMS if "normalised" not in arm],
+    cells=[(CAR, arm) for arm in ARMS if "normalised" not in arm and arm != "routes"],
     seeds=range(20),
     play=_play_actor_critic,
     metric="episodes to solve",
@@ -124,7 +124,7 @@ HALF_CHEETAH = Experiment(
 )
 
 DENSE = Experiment(
-    cells=list(product(("CartPole-v1", "Pendulum-v1"), ("plain", "davf"))),
+    cells=list(product(("CartPole-v1", "Pendulum-v1"), ("plain", "davf", "routes"))),
     seeds=range(5),
     play=partial(_play_return, 50_000, 1),
     metric="return at 50,000 steps",

@@ -1,7 +1,8 @@
-"""Each learner with `ShapeReward` and without. A trial's seed is also the number of its task."""
+"""Each learner with davf and without. A trial's seed is also the number of its task."""
 
 from functools import partial
 from itertools import product
+from typing import Any
 
 import numpy as np
 
@@ -24,12 +25,18 @@ def play(least: int, most: int, trial: Trial, runs: Runs) -> Outcome:
     quality over the last third of the `least` steps.
     """
     arm, *pairs = trial.arm.split()
-    settings = {name: float(value) for name, value in (pair.split("=") for pair in pairs)}
+    settings: dict[str, Any] = {
+        name: float(value) for name, value in (pair.split("=") for pair in pairs)
+    }
     task = draw(trial.seed)
     bare = TaskEnv(task)
     env: Env = bare
     if arm == "davf":
         env = ShapeReward(bare, runs.create(bare, gamma=task.gamma), blocking=True)
+    elif arm == "routes":
+        from davf.sb3 import FollowRoutes  # The tabular learners need no torch.
+
+        settings["callback"] = FollowRoutes(runs.create(bare, gamma=task.gamma))
     times, qualities, solved = [], [], None
     with env:
         for steps, policy in LEARNERS[trial.task](env, bare, trial.seed, **settings):
@@ -53,6 +60,7 @@ _ARMS = ("plain", "davf")
 
 TABULAR = _experiment(list(product(("q-learning", "actor-critic"), _ARMS)), range(200), 60_000)
 DEEP = _experiment(list(product(("ppo", "dqn"), _ARMS)), range(12), 20_000)
+ROUTES = _experiment([("ppo", "plain"), ("ppo", "routes")], range(24), 20_000)
 
 _SETTINGS = [
     *(("q-learning", f"step={step}") for step in (0.25, 0.5)),

@@ -61,7 +61,7 @@ def _play(learner: Learner, env: Env, task: TaskEnv, seed: int) -> Iterator[int]
             yield steps
 
 
-def _deep(name: str, env: Env, task: TaskEnv, seed: int) -> Policies:
+def _deep(name: str, env: Env, task: TaskEnv, seed: int, callback: Any = None) -> Policies:
     """Stable-Baselines3's learners, with settings that suit so short a run."""
     import stable_baselines3 as sb3
     import torch
@@ -76,7 +76,7 @@ def _deep(name: str, env: Env, task: TaskEnv, seed: int) -> Policies:
         model = sb3.DQN("MlpPolicy", env, target_update_interval=200, device="cpu", **shared)
     cells = torch.as_tensor(task.centres())
     while True:
-        model.learn(2 * _ROLLOUT, reset_num_timesteps=False)
+        model.learn(2 * _ROLLOUT, callback, reset_num_timesteps=False)
         with torch.no_grad():
             if isinstance(model, sb3.DQN):
                 policy = greedy(model.q_net(cells).numpy())

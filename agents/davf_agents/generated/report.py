@@ -11,7 +11,7 @@ from davf_agents.experiment.summary import markdown
 from davf_agents.generated.generator import AXES, draw
 
 Pairs = dict[int, tuple[Outcome, Outcome]]
-"""For each task, the outcome without `ShapeReward` and with it."""
+"""For each task, the outcome without davf and with it."""
 
 _HEADINGS = ["Kind", "Tasks", "Solved", "Final quality", "Difference", "Times fewer steps"]
 _NOTABLE = 0.2

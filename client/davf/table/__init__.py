@@ -2,11 +2,12 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator
+from copy import deepcopy
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from google.protobuf.message import DecodeError
@@ -18,10 +19,14 @@ from davf.errors import DamagedData, DavfError, InvalidInput, NotReady
 from davf.layout import Layout
 from davf.records import TableInfo
 from davf.table.exact import ExactLookup
-from davf.table.history import follow, positions
+from davf.table.history import follow, novelty, positions
+from davf.table.network import Network
+from davf.table.thumbnails import Thumbnails
 from davf.v1 import table_pb2 as pb
 
 if TYPE_CHECKING:
+    import torch
+
     from davf.table.nearest import NearestLookup
 
 SOURCE, SINK = 1, 2
@@ -42,14 +47,14 @@ class Table:
     acting greedily means maximising `reward + gamma * value_of_next_state`.
 
     `episode=True` says that the observations are one episode from its start. That matters only to
-    a table with history, which otherwise takes each as the first of an episode.
+    a table with history or episodic novelty, which otherwise takes each as the first of an episode.
     """
 
     info: TableInfo
     observations: Layout
     actions: Layout
     nodes: AnyArray
-    """Each node's observation as a row."""
+    """Each node's observation as a row, after any `thumbnails`."""
     node_values: Floats
     node_potentials: Floats
     node_action_values: Floats | None
@@ -57,6 +62,10 @@ class Table:
     default_value: float
     default_potential: float
     nearest: pb.Nearest | None = None
+    trained: Network | None = None
+    """If there is one, it values each observation that no node equals."""
+    episodic: pb.Episodic | None = None
+    """If present, observations that are new to their episode add to the potential."""
 
     def __post_init__(self) -> None:
         for column in (self.nodes, self.node_values, self.node_potentials, self.node_action_values):
@@ -86,7 +95,7 @@ class Table:
         return f"<Table {info.version} of {info.run!r}: {info.method}, {len(self)} nodes>"
 
     def values(self, observations: Any, *, episode: bool = False) -> Any:
-        """Return each observation's value, or `default_value` where it is not known."""
+        """Return each observation's value: the network's or the default, where it is not known."""
         return self._read(observations, self._values, episode)
 
     def potential(self, observations: Any, *, episode: bool = False) -> Any:
@@ -100,6 +109,18 @@ class Table:
     def known(self, observations: Any, *, episode: bool = False) -> Any:
         """Return whether each observation was in the graph, or near enough to one that was."""
         return self._read(observations, self._known, episode)
+
+    def policy(self, observations: Any) -> Any:
+        """Return the network's chance of each action or, if they cannot be listed, its action."""
+        rows, single = self.observations.rows_of(observations, bounded=False)
+        policy = self._network.evaluate(self._encode(rows))[1]
+        return policy[0] if single else policy
+
+    def network(self) -> "torch.nn.Module":
+        """Return a copy of the network, from a batch of observations to its values and policy."""
+        from davf.table.module import NetworkModule  # Nothing else here needs torch.
+
+        return NetworkModule(self._network, self.observations, self.thumbnails)
 
     def shape(
         self, observations: Any, rewards: Any, next_observations: Any, terminated: Any
@@ -123,7 +144,9 @@ class Table:
 
         It is quicker than `potential`, and keeps track of the episode for a table with history.
         """
-        if isinstance(self._lookup, ExactLookup):
+        if self.episodic:
+            return self._follow_novelty(self.episodic)
+        if isinstance(self._lookup, ExactLookup) or self.thumbnails or self.trained:
             return lambda observation: float(self.potential(observation).item())
         blend, layout, flat = self._blend, self.observations, (self.observations.width,)
         advance = follow(self.history) if self.history else None
@@ -175,7 +198,11 @@ class Table:
             nearest=self.nearest,
             default_value=self.default_value,
             default_potential=self.default_potential,
+            network=self.trained.header() if self.trained else None,
+            episodic=self.episodic,
         )
+        for parameters in self.trained.slices(_PART_BYTES) if self.trained else ():
+            yield pb.Table(network=pb.Network(parameters=[pack(parameters)]))
         columns = {
             "nodes": self.nodes,
             "values": self.node_values,
@@ -208,8 +235,14 @@ class Table:
             Layout(message.observation_space),
             Layout(message.action_space, "action"),
         )
-        slices = (rows for part in chain([message], parts) for rows in part.rows)
-        columns = _join(slices, message.info.nodes)
+        parameters: list[AnyArray] = []
+
+        def slices() -> Iterator[pb.TableRows]:
+            for part in chain([message], parts):
+                parameters.extend(map(unpack, part.network.parameters))
+                yield from part.rows
+
+        columns = _join(slices(), message.info.nodes)
         return cls(
             info=TableInfo.from_proto(message.info),
             observations=observations,
@@ -221,10 +254,11 @@ class Table:
             node_labels=columns["labels"][:, 0],
             default_value=message.default_value,
             default_potential=message.default_potential,
-            # A copy, since a field would keep the whole message's memory alive.
-            nearest=pb.Nearest.FromString(message.nearest.SerializeToString())
-            if message.HasField("nearest")
+            nearest=_copy_of(message, "nearest"),
+            trained=Network.from_proto(message.network, parameters, actions)
+            if message.HasField("network")
             else None,
+            episodic=_copy_of(message, "episodic"),
         )
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -246,9 +280,21 @@ class Table:
         return results[0] if single else results
 
     def _gather(self, rows: AnyArray, columns: list[AnyArray], episode: bool) -> list[AnyArray]:
+        rows = self._encode(rows)
         if isinstance(self._lookup, ExactLookup):
             nodes = self._lookup.find(rows)
-            return [column.take(nodes, axis=0) for column in columns]
+            results, strange = [column.take(nodes, axis=0) for column in columns], nodes < 0
+        else:
+            results, strange = self._blended(rows, columns, episode), np.ones(len(rows), bool)
+        for column, result in zip(columns, results, strict=True):
+            if self.trained and (column is self._values or column is self._potentials):
+                result[strange] = self.trained.evaluate(rows[strange])[0]
+            if self.episodic and column is self._potentials:
+                result += [*map(novelty(self.episodic), rows)] if episode else self.episodic.size
+        return results
+
+    def _blended(self, rows: AnyArray, columns: list[AnyArray], episode: bool) -> list[AnyArray]:
+        assert not isinstance(self._lookup, ExactLookup)
         if self.history:
             rows = positions(self.history, rows, episode)
         shares = self._lookup.share(rows)
@@ -262,6 +308,40 @@ class Table:
                 blend[~shares.known] = column[-1]
             results.append(blend)
         return results
+
+    def _follow_novelty(self, episodic: pb.Episodic) -> Callable[[Any], float]:
+        advance, layout, nodes = novelty(episodic), self.observations, self._lookup
+        assert isinstance(nodes, ExactLookup)
+        is_flat = not self._potentials.any()
+
+        def potential(observation: Any) -> float:
+            row = np.frombuffer(layout.encode(observation), layout.dtype)
+            return advance(row) + (
+                0.0 if is_flat else self._potentials[nodes.find(row[None])].item()
+            )
+
+        return potential
+
+    def _encode(self, rows: AnyArray) -> AnyArray:
+        return self.thumbnails.shrink(rows) if self.thumbnails else rows
+
+    @cached_property
+    def thumbnails(self) -> Thumbnails | None:
+        """How observations are reduced, if the run's nodes are `images`."""
+        return Thumbnails(self.observations) if self.nearest and self.nearest.thumbnails else None
+
+    @property
+    def node_layout(self) -> Layout:
+        """Of the rows of `nodes`."""
+        return self.thumbnails.layout if self.thumbnails else self.observations
+
+    @property
+    def _network(self) -> Network:
+        if self.trained is None:
+            raise NotReady(
+                f'this {self.method} table has no network; diffuse with inputs="observations"'
+            )
+        return self.trained
 
     @cached_property
     def _lookup(self) -> "ExactLookup | NearestLookup":
@@ -285,7 +365,7 @@ class Table:
     @cached_property
     def _discrete_nodes(self) -> dict[int, int]:
         discrete = isinstance(self.observations.space, spaces.Discrete)
-        if not discrete or self.nearest is not None or len(self) > _DICT_NODES:
+        if not discrete or self.nearest is not None or self.episodic or len(self) > _DICT_NODES:
             return {}
         return dict(zip(self.nodes[:, 0].tolist(), range(len(self)), strict=True))
 
@@ -330,6 +410,11 @@ def _join(slices: Iterable[pb.TableRows], nodes: int) -> dict[str, AnyArray]:
     if start != nodes:
         raise DamagedData(f"the table has {start} whole rows for {nodes} nodes")
     return columns
+
+
+def _copy_of(message: pb.Table, field: Literal["nearest", "episodic"]) -> Any:
+    """The field itself would keep the whole message's memory alive."""
+    return deepcopy(getattr(message, field)) if message.HasField(field) else None
 
 
 def _padded(column: AnyArray, default: float) -> AnyArray:

@@ -1,4 +1,4 @@
-"""Encodes an observation as a place on a line, by what came before it in its episode."""
+"""What came before an observation in its episode: as a place on a line, or as novelty."""
 
 from collections.abc import Callable
 from operator import mul
@@ -6,6 +6,7 @@ from operator import mul
 import numpy as np
 
 from davf.arrays import AnyArray, Floats
+from davf.table.exact import canonical
 from davf.v1 import table_pb2
 
 
@@ -27,5 +28,20 @@ def follow(history: table_pb2.History) -> Callable[[list[float]], list[float]]:
         nonlocal drift
         drift += sum(map(mul, summed, row)) + per_step
         return [sum(map(mul, current, row)) + drift]
+
+    return advance
+
+
+def novelty(episodic: table_pb2.Episodic) -> Callable[[AnyArray], float]:
+    """Return a function from each row of an episode, in turn, to its episodic potential."""
+    size, decay, potential = episodic.size, episodic.decay, 0.0
+    seen: set[int] = set()
+
+    def advance(row: AnyArray) -> float:
+        nonlocal potential
+        key = hash(canonical(row).tobytes())
+        potential = decay * potential + size * (key not in seen)
+        seen.add(key)
+        return potential
 
     return advance

@@ -27,25 +27,29 @@ class _NodeKind:
 class _NodeKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_NodeKind.ValueType], _builtins.type):
     DESCRIPTOR: _descriptor.EnumDescriptor
     NODE_KIND_UNSPECIFIED: _NodeKind.ValueType  # 0
-    """Exact for spaces of whole numbers, landmarks otherwise."""
+    """Images for spaces that hold one; otherwise exact for whole numbers, and landmarks for floats."""
     NODE_KIND_EXACT: _NodeKind.ValueType  # 1
     """One node for each distinct observation."""
     NODE_KIND_LANDMARKS: _NodeKind.ValueType  # 2
     """A bounded set of nodes; an observation belongs to the few nearest."""
     NODE_KIND_RADIUS: _NodeKind.ValueType  # 3
     """One node for each visit, joined to those within a radius."""
+    NODE_KIND_IMAGES: _NodeKind.ValueType  # 4
+    """Landmarks, among observations whose images are reduced to thumbnails."""
 
 class NodeKind(_NodeKind, metaclass=_NodeKindEnumTypeWrapper):
     """How observations become the nodes of a graph."""
 
 NODE_KIND_UNSPECIFIED: NodeKind.ValueType  # 0
-"""Exact for spaces of whole numbers, landmarks otherwise."""
+"""Images for spaces that hold one; otherwise exact for whole numbers, and landmarks for floats."""
 NODE_KIND_EXACT: NodeKind.ValueType  # 1
 """One node for each distinct observation."""
 NODE_KIND_LANDMARKS: NodeKind.ValueType  # 2
 """A bounded set of nodes; an observation belongs to the few nearest."""
 NODE_KIND_RADIUS: NodeKind.ValueType  # 3
 """One node for each visit, joined to those within a radius."""
+NODE_KIND_IMAGES: NodeKind.ValueType  # 4
+"""Landmarks, among observations whose images are reduced to thumbnails."""
 Global___NodeKind: _TypeAlias = NodeKind  # noqa: Y015
 
 class _Ending:
@@ -91,7 +95,7 @@ class RunSettings(_message.Message):
     reset_every: _builtins.int
     """Open a new epoch, with an empty graph, every so many episodes. 0: never."""
     window: _builtins.int
-    """How many transitions a landmarks or radius run keeps to build its graph from. 0: the default."""
+    """Unless nodes are exact, how many transitions the graph is built from. 0: the default."""
     @_builtins.property
     def observation_space(self) -> _space_pb2.Space: ...
     @_builtins.property
@@ -535,3 +539,61 @@ class GraphPart(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___GraphPart: _TypeAlias = GraphPart  # noqa: Y015
+
+@_typing.final
+class RoutesPart(_message.Message):
+    """Some steps of a run's routes. Join the parts, column by column."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    LEAD_FIELD_NUMBER: _builtins.int
+    OBSERVATIONS_FIELD_NUMBER: _builtins.int
+    ACTIONS_FIELD_NUMBER: _builtins.int
+    WEIGHTS_FIELD_NUMBER: _builtins.int
+    DOUBTS_FIELD_NUMBER: _builtins.int
+    ROUTES_FIELD_NUMBER: _builtins.int
+    REACHED_FIELD_NUMBER: _builtins.int
+    lead: _builtins.float
+    """From 0 to 1, how far the routes are ahead of the latest episodes. The same in every part."""
+    @_builtins.property
+    def observations(self) -> _space_pb2.Array:
+        """For each step, the observation that it leaves."""
+
+    @_builtins.property
+    def actions(self) -> _space_pb2.Array:
+        """For each step, its action."""
+
+    @_builtins.property
+    def weights(self) -> _space_pb2.Array:
+        """For each step, its share of a learner's attention. They sum to 1."""
+
+    @_builtins.property
+    def doubts(self) -> _space_pb2.Array:
+        """For each step, how often a random action should be imitated in its place."""
+
+    @_builtins.property
+    def routes(self) -> _space_pb2.Array:
+        """For each step, the number of its route, from 0."""
+
+    @_builtins.property
+    def reached(self) -> _space_pb2.Array:
+        """For each step, whether its route reaches a goal."""
+
+    def __init__(
+        self,
+        *,
+        lead: _builtins.float = ...,
+        observations: _space_pb2.Array | None = ...,
+        actions: _space_pb2.Array | None = ...,
+        weights: _space_pb2.Array | None = ...,
+        doubts: _space_pb2.Array | None = ...,
+        routes: _space_pb2.Array | None = ...,
+        reached: _space_pb2.Array | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["actions", b"actions", "doubts", b"doubts", "observations", b"observations", "reached", b"reached", "routes", b"routes", "weights", b"weights"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["actions", b"actions", "doubts", b"doubts", "lead", b"lead", "observations", b"observations", "reached", b"reached", "routes", b"routes", "weights", b"weights"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RoutesPart: _TypeAlias = RoutesPart  # noqa: Y015

@@ -620,6 +620,54 @@ class GetGraphResponse(_message.Message):
 Global___GetGraphResponse: _TypeAlias = GetGraphResponse  # noqa: Y015
 
 @_typing.final
+class GetRoutesRequest(_message.Message):
+    """Asks for a run's routes."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    RUN_FIELD_NUMBER: _builtins.int
+    AS_NUMBERS_FIELD_NUMBER: _builtins.int
+    as_numbers: _builtins.bool
+    """Send arrays as repeated numbers, not as bytes."""
+    @_builtins.property
+    def run(self) -> Global___RunRef: ...
+    def __init__(
+        self,
+        *,
+        run: Global___RunRef | None = ...,
+        as_numbers: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["run", b"run"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["as_numbers", b"as_numbers", "run", b"run"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetRoutesRequest: _TypeAlias = GetRoutesRequest  # noqa: Y015
+
+@_typing.final
+class GetRoutesResponse(_message.Message):
+    """A part of the routes. If there are none, no part is sent."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PART_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def part(self) -> _run_pb2.RoutesPart: ...
+    def __init__(
+        self,
+        *,
+        part: _run_pb2.RoutesPart | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["part", b"part"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["part", b"part"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetRoutesResponse: _TypeAlias = GetRoutesResponse  # noqa: Y015
+
+@_typing.final
 class StartDiffusionRequest(_message.Message):
     """Asks for a diffusion."""
 
@@ -994,6 +1042,7 @@ class EvaluateTableResponse(_message.Message):
     POTENTIALS_FIELD_NUMBER: _builtins.int
     KNOWN_FIELD_NUMBER: _builtins.int
     ACTION_VALUES_FIELD_NUMBER: _builtins.int
+    POLICY_FIELD_NUMBER: _builtins.int
     version: _builtins.int
     @_builtins.property
     def values(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]: ...
@@ -1005,6 +1054,12 @@ class EvaluateTableResponse(_message.Message):
     def action_values(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
         """A row for each observation, a column for each action. Empty if the method gives none."""
 
+    @_builtins.property
+    def policy(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """A row for each observation: the chance of each action or, if actions cannot be listed, the
+        action to take. Empty unless the table has a network.
+        """
+
     def __init__(
         self,
         *,
@@ -1013,10 +1068,11 @@ class EvaluateTableResponse(_message.Message):
         potentials: _abc.Iterable[_builtins.float] | None = ...,
         known: _abc.Iterable[_builtins.bool] | None = ...,
         action_values: _abc.Iterable[_builtins.float] | None = ...,
+        policy: _abc.Iterable[_builtins.float] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["action_values", b"action_values", "known", b"known", "potentials", b"potentials", "values", b"values", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["action_values", b"action_values", "known", b"known", "policy", b"policy", "potentials", b"potentials", "values", b"values", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

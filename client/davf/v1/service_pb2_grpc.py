@@ -85,6 +85,11 @@ class DavfServiceStub:
                 request_serializer=davf_dot_v1_dot_service__pb2.GetGraphRequest.SerializeToString,
                 response_deserializer=davf_dot_v1_dot_service__pb2.GetGraphResponse.FromString,
                 _registered_method=True)
+        self.GetRoutes = channel.unary_stream(
+                '/davf.v1.DavfService/GetRoutes',
+                request_serializer=davf_dot_v1_dot_service__pb2.GetRoutesRequest.SerializeToString,
+                response_deserializer=davf_dot_v1_dot_service__pb2.GetRoutesResponse.FromString,
+                _registered_method=True)
         self.StartDiffusion = channel.unary_unary(
                 '/davf.v1.DavfService/StartDiffusion',
                 request_serializer=davf_dot_v1_dot_service__pb2.StartDiffusionRequest.SerializeToString,
@@ -191,6 +196,13 @@ class DavfServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def GetRoutes(self, request, context):
+        """Sends the best of the latest episodes without their detours, for a policy to imitate.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def StartDiffusion(self, request, context):
         """Starts a diffusion of all that is durable, or joins one that will give the same table.
         """
@@ -285,6 +297,11 @@ def add_DavfServiceServicer_to_server(servicer, server):
                     servicer.GetGraph,
                     request_deserializer=davf_dot_v1_dot_service__pb2.GetGraphRequest.FromString,
                     response_serializer=davf_dot_v1_dot_service__pb2.GetGraphResponse.SerializeToString,
+            ),
+            'GetRoutes': grpc.unary_stream_rpc_method_handler(
+                    servicer.GetRoutes,
+                    request_deserializer=davf_dot_v1_dot_service__pb2.GetRoutesRequest.FromString,
+                    response_serializer=davf_dot_v1_dot_service__pb2.GetRoutesResponse.SerializeToString,
             ),
             'StartDiffusion': grpc.unary_unary_rpc_method_handler(
                     servicer.StartDiffusion,
@@ -588,6 +605,33 @@ class DavfService:
             '/davf.v1.DavfService/GetGraph',
             davf_dot_v1_dot_service__pb2.GetGraphRequest.SerializeToString,
             davf_dot_v1_dot_service__pb2.GetGraphResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetRoutes(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/davf.v1.DavfService/GetRoutes',
+            davf_dot_v1_dot_service__pb2.GetRoutesRequest.SerializeToString,
+            davf_dot_v1_dot_service__pb2.GetRoutesResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -53,6 +53,8 @@ class DavfServiceStub:
     """Opens a new epoch: episodes that begin from now on fill an empty graph."""
     GetGraph: _grpc.UnaryStreamMultiCallable[_service_pb2.GetGraphRequest, _service_pb2.GetGraphResponse]
     """Sends the graph that a diffusion would see."""
+    GetRoutes: _grpc.UnaryStreamMultiCallable[_service_pb2.GetRoutesRequest, _service_pb2.GetRoutesResponse]
+    """Sends the best of the latest episodes without their detours, for a policy to imitate."""
     StartDiffusion: _grpc.UnaryUnaryMultiCallable[_service_pb2.StartDiffusionRequest, _service_pb2.StartDiffusionResponse]
     """Starts a diffusion of all that is durable, or joins one that will give the same table."""
     WaitDiffusion: _grpc.UnaryUnaryMultiCallable[_service_pb2.WaitDiffusionRequest, _service_pb2.WaitDiffusionResponse]
@@ -91,6 +93,8 @@ class DavfServiceAsyncStub(DavfServiceStub):
     """Opens a new epoch: episodes that begin from now on fill an empty graph."""
     GetGraph: _aio.UnaryStreamMultiCallable[_service_pb2.GetGraphRequest, _service_pb2.GetGraphResponse]  # type: ignore[assignment]
     """Sends the graph that a diffusion would see."""
+    GetRoutes: _aio.UnaryStreamMultiCallable[_service_pb2.GetRoutesRequest, _service_pb2.GetRoutesResponse]  # type: ignore[assignment]
+    """Sends the best of the latest episodes without their detours, for a policy to imitate."""
     StartDiffusion: _aio.UnaryUnaryMultiCallable[_service_pb2.StartDiffusionRequest, _service_pb2.StartDiffusionResponse]  # type: ignore[assignment]
     """Starts a diffusion of all that is durable, or joins one that will give the same table."""
     WaitDiffusion: _aio.UnaryUnaryMultiCallable[_service_pb2.WaitDiffusionRequest, _service_pb2.WaitDiffusionResponse]  # type: ignore[assignment]
@@ -186,6 +190,14 @@ class DavfServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_abc.Iterator[_service_pb2.GetGraphResponse], _abc.AsyncIterator[_service_pb2.GetGraphResponse]]:
         """Sends the graph that a diffusion would see."""
+
+    @_abc_1.abstractmethod
+    def GetRoutes(
+        self,
+        request: _service_pb2.GetRoutesRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_abc.Iterator[_service_pb2.GetRoutesResponse], _abc.AsyncIterator[_service_pb2.GetRoutesResponse]]:
+        """Sends the best of the latest episodes without their detours, for a policy to imitate."""
 
     @_abc_1.abstractmethod
     def StartDiffusion(

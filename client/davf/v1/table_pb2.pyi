@@ -243,6 +243,7 @@ class Nearest(_message.Message):
     REACH_FIELD_NUMBER: _builtins.int
     HISTORY_FIELD_NUMBER: _builtins.int
     EXTRAPOLATES_FIELD_NUMBER: _builtins.int
+    THUMBNAILS_FIELD_NUMBER: _builtins.int
     neighbours: _builtins.int
     """How many nodes an observation belongs to."""
     power: _builtins.float
@@ -251,6 +252,8 @@ class Nearest(_message.Message):
     """An observation with d[0] above this is not known, and has the table's defaults."""
     extrapolates: _builtins.bool
     """An observation that is not known still has the potential of its nearest nodes."""
+    thumbnails: _builtins.bool
+    """The nodes' images are thumbnails, and an observation's must first be reduced likewise."""
     @_builtins.property
     def scales(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
         """Observations and nodes are multiplied by these, element by element, before measuring."""
@@ -268,10 +271,11 @@ class Nearest(_message.Message):
         reach: _builtins.float = ...,
         history: Global___History | None = ...,
         extrapolates: _builtins.bool = ...,
+        thumbnails: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["history", b"history"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["extrapolates", b"extrapolates", "history", b"history", "neighbours", b"neighbours", "power", b"power", "reach", b"reach", "scales", b"scales"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["extrapolates", b"extrapolates", "history", b"history", "neighbours", b"neighbours", "power", b"power", "reach", b"reach", "scales", b"scales", "thumbnails", b"thumbnails"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -315,6 +319,86 @@ class History(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___History: _TypeAlias = History  # noqa: Y015
+
+@_typing.final
+class Episodic(_message.Message):
+    """A potential for the novelty within an episode, where each has a level of its own.
+
+    It is `size` at an episode's first observation. At each later one it is multiplied by `decay`,
+    and then gains `size` if that observation is new to the episode.
+    """
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SIZE_FIELD_NUMBER: _builtins.int
+    DECAY_FIELD_NUMBER: _builtins.int
+    size: _builtins.float
+    decay: _builtins.float
+    def __init__(
+        self,
+        *,
+        size: _builtins.float = ...,
+        decay: _builtins.float = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["decay", b"decay", "size", b"size"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Episodic: _TypeAlias = Episodic  # noqa: Y015
+
+@_typing.final
+class Network(_message.Message):
+    """A trained network, which gives a value and an action for any observation.
+
+    Its inputs are `(x[j] - centres[j]) * scales[j]` for each element of the observation, then, for
+    each mark, 1 if `x[marked[i]]` equals `marks[i]` and otherwise 0. Each layer but the last is
+    followed by `h * sigmoid(h)`. The value is the sigmoid of the first output. The other outputs are
+    the logits of the actions or, if those cannot be listed, the action itself.
+    """
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CENTRES_FIELD_NUMBER: _builtins.int
+    SCALES_FIELD_NUMBER: _builtins.int
+    MARKED_FIELD_NUMBER: _builtins.int
+    MARKS_FIELD_NUMBER: _builtins.int
+    WIDTHS_FIELD_NUMBER: _builtins.int
+    PARAMETERS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def centres(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]: ...
+    @_builtins.property
+    def scales(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]: ...
+    @_builtins.property
+    def marked(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]: ...
+    @_builtins.property
+    def marks(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]: ...
+    @_builtins.property
+    def widths(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """How many outputs each layer has."""
+
+    @_builtins.property
+    def parameters(self) -> _containers.RepeatedCompositeFieldContainer[_space_pb2.Array]:
+        """To be joined. For each layer in turn: a row of weights for each input, then a row of biases."""
+
+    def __init__(
+        self,
+        *,
+        centres: _abc.Iterable[_builtins.float] | None = ...,
+        scales: _abc.Iterable[_builtins.float] | None = ...,
+        marked: _abc.Iterable[_builtins.int] | None = ...,
+        marks: _abc.Iterable[_builtins.float] | None = ...,
+        widths: _abc.Iterable[_builtins.int] | None = ...,
+        parameters: _abc.Iterable[_space_pb2.Array] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["centres", b"centres", "marked", b"marked", "marks", b"marks", "parameters", b"parameters", "scales", b"scales", "widths", b"widths"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Network: _TypeAlias = Network  # noqa: Y015
 
 @_typing.final
 class TableRows(_message.Message):
@@ -368,7 +452,8 @@ Global___TableRows: _TypeAlias = TableRows  # noqa: Y015
 class Table(_message.Message):
     """The values of a run's states, with all that is needed to evaluate them.
 
-    It travels in parts: first all but `rows`, then `rows`. Merging the parts gives the whole.
+    It travels in parts: first a header, then `rows` and the network's `parameters`. Merging the
+    parts gives the whole.
     """
 
     DESCRIPTOR: _descriptor.Descriptor
@@ -380,6 +465,8 @@ class Table(_message.Message):
     DEFAULT_VALUE_FIELD_NUMBER: _builtins.int
     DEFAULT_POTENTIAL_FIELD_NUMBER: _builtins.int
     ROWS_FIELD_NUMBER: _builtins.int
+    NETWORK_FIELD_NUMBER: _builtins.int
+    EPISODIC_FIELD_NUMBER: _builtins.int
     default_value: _builtins.float
     """The value, and every action value, of an observation that is not known."""
     default_potential: _builtins.float
@@ -396,6 +483,14 @@ class Table(_message.Message):
 
     @_builtins.property
     def rows(self) -> _containers.RepeatedCompositeFieldContainer[Global___TableRows]: ...
+    @_builtins.property
+    def network(self) -> Global___Network:
+        """If present, it values each observation that no node equals, in place of the rules above."""
+
+    @_builtins.property
+    def episodic(self) -> Global___Episodic:
+        """If present, it is added to each potential."""
+
     def __init__(
         self,
         *,
@@ -406,10 +501,12 @@ class Table(_message.Message):
         default_value: _builtins.float = ...,
         default_potential: _builtins.float = ...,
         rows: _abc.Iterable[Global___TableRows] | None = ...,
+        network: Global___Network | None = ...,
+        episodic: Global___Episodic | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["action_space", b"action_space", "info", b"info", "nearest", b"nearest", "observation_space", b"observation_space"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["action_space", b"action_space", "episodic", b"episodic", "info", b"info", "nearest", b"nearest", "network", b"network", "observation_space", b"observation_space"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["action_space", b"action_space", "default_potential", b"default_potential", "default_value", b"default_value", "info", b"info", "nearest", b"nearest", "observation_space", b"observation_space", "rows", b"rows"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["action_space", b"action_space", "default_potential", b"default_potential", "default_value", b"default_value", "episodic", b"episodic", "info", b"info", "nearest", b"nearest", "network", b"network", "observation_space", b"observation_space", "rows", b"rows"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

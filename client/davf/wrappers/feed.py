@@ -16,6 +16,7 @@ from davf.options import decode_options, encode_options
 from davf.records import check_profile
 from davf.run import Run
 from davf.spaces import Space
+from davf.table.thumbnails import usual_nodes
 from davf.wrappers.siblings import Siblings
 from davf.wrappers.values import number, space_of, unbounded
 from davf.writer import Writer
@@ -39,8 +40,7 @@ def check_options(
     if given := {name: value for name, value in options.items() if name not in _NOT_OPTIONS}:
         from davf.diffusion import Options  # Pydantic is slow to import.
 
-        usual = None if layout is None else "exact" if layout.whole else "landmarks"
-        nodes = run.nodes if run else usual
+        nodes = run.nodes if run else usual_nodes(layout) if layout else None
         Options.resolve(decode_options(encode_options(given)), nodes, action_count=1)
 
 

@@ -124,7 +124,9 @@ class Shaper(Recorder):
             self._count()
         elif self._steps - self._began > _LONG_EPISODE and not self._steps % SHORTEST_GAP:
             self._count()
-            if (table := self.shaping.table) is not self._table and not (table and table.history):
+            table = self.shaping.table
+            # One that depends on the episode so far would have to begin it again.
+            if table is not self._table and not (table and (table.history or table.episodic)):
                 self._take_up(seen)
         return shaped
 
@@ -145,7 +147,7 @@ class Shaper(Recorder):
         if (table := shaping.table) is None or undecided or shaping.relabelled:
             return
         self._table = table
-        if table.default_potential or table.node_potentials.any():
+        if table.episodic or table.default_potential or table.node_potentials.any():
             # Only the learner's own discount keeps its best policy, whatever made the table.
             self._potential, self._gamma = table.follow(), self.feed.gamma or table.info.gamma
             self._before = self._rate(seen)

@@ -17,6 +17,7 @@ from davf.layout import Layout
 from davf.records import RewardProfile
 from davf_server.experience.exact import ExactGraph
 from davf_server.experience.steps import Steps
+from davf_server.experience.trail import Recent
 from davf_server.experience.window import Window
 
 MAX_EPOCHS = 256
@@ -47,6 +48,8 @@ class Snapshot:
     transitions: int
     goals: dict[int, int]
     """How many goals each of its epochs had."""
+    trail: Recent | None = None
+    """If the work needs whole episodes."""
 
 
 class Epochs:
@@ -64,8 +67,7 @@ class Epochs:
 
     def add(self, steps: Steps, epochs: Ints, in_use: Collection[int]) -> None:
         """Add each piece to its epoch, then drop those that are neither needed nor `in_use`."""
-        goal_pieces = np.searchsorted(steps.offsets, np.flatnonzero(steps.goals), "right") - 1
-        goals = np.bincount(goal_pieces, minlength=len(epochs))
+        goals = np.bincount(steps.goal_pieces, minlength=len(epochs))
         for epoch, length, found in zip(
             epochs.tolist(), steps.lengths.tolist(), goals.tolist(), strict=True
         ):
@@ -128,7 +130,7 @@ class Epochs:
     def growth(self, steps: Steps) -> tuple[int, int]:
         """Return how many exact nodes and edges some steps would add to the current epoch."""
         content = self._content(self.current)
-        return content.growth(steps) if isinstance(content, ExactGraph) else (0, 0)
+        return content.growth(steps.indexed()) if isinstance(content, ExactGraph) else (0, 0)
 
     def arrays(self) -> dict[str, AnyArray]:
         """Return every epoch's content as arrays named `epoch/column`."""

@@ -1,7 +1,7 @@
 """Pieces of episodes as checked columns."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 
 import numpy as np
@@ -15,8 +15,8 @@ class Steps:
 
     observations: AnyArray
     """[T + P, width]"""
-    actions: Ints
-    """[T] Indices into the action space; 0 where actions cannot be listed."""
+    actions: AnyArray
+    """[T] Indices into the action space or, where actions cannot be listed, [T, width] rows."""
     rewards: Floats
     """[T]"""
     goals: Bools
@@ -54,6 +54,17 @@ class Steps:
         terminal = np.zeros(len(self.rewards), bool)
         terminal[(self.offsets + self.lengths - 1)[self.terminated]] = True
         return terminal
+
+    @cached_property
+    def goal_pieces(self) -> Ints:
+        """The piece that each goal is in."""
+        return np.searchsorted(self.offsets, np.flatnonzero(self.goals), "right") - 1
+
+    def indexed(self) -> "Steps":
+        """Return the steps as a graph counts them, with 0 for actions that cannot be listed."""
+        if self.actions.ndim == 1:
+            return self
+        return replace(self, actions=np.zeros(len(self.actions), np.int32))
 
     def select(self, chosen: Bools) -> "Steps":
         """Return the pieces that a mask chooses."""

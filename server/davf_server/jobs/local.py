@@ -10,7 +10,7 @@ from contextlib import suppress
 from typing import Any
 
 from davf.errors import WorkerLost
-from davf_server.jobs.task import Task
+from davf_server.jobs.task import AnyTask
 from davf_server.objective.problem import Report
 from davf_server.settings import Settings
 
@@ -48,7 +48,7 @@ class LocalWorker:
         """Whether it can take work."""
         return self._process.poll() is None
 
-    def run(self, work: str, task: Task, report: Report) -> Any:
+    def run(self, work: str, task: AnyTask, report: Report) -> Any:
         """Block until the work is done, and return what `worker.perform` did."""
         try:
             pickle.dump((work, task), self._pipe, 5)  # From protocol 5, arrays are not copied.

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Protocol
 
 from davf.errors import DavfError, LimitExceeded
-from davf_server.jobs.task import Task
+from davf_server.jobs.task import AnyTask
 from davf_server.objective.problem import Report
 
 
@@ -17,7 +17,7 @@ class Worker(Protocol):
     def alive(self) -> bool:
         """Whether it can take work."""
 
-    def run(self, work: str, task: Task, report: Report) -> Any:
+    def run(self, work: str, task: AnyTask, report: Report) -> Any:
         """Block until the work is done, and return what `worker.perform` did."""
 
     def stop(self) -> None:
@@ -35,7 +35,7 @@ class Pool:
         """Hold this, first come first served, to call `run`."""
         self._threads = ThreadPoolExecutor(2 * size, "job")
 
-    async def run(self, work: str, task: Task, report: Report) -> Any:
+    async def run(self, work: str, task: AnyTask, report: Report) -> Any:
         """Run a function of `pipeline` on a worker. Cancelling stops the worker."""
         self._idle = [worker for worker in self._idle if worker.alive]
         worker = self._idle.pop() if self._idle else self._start_worker()  # The warmest.

@@ -7,7 +7,7 @@ from typing import Any
 
 from davf import cluster
 from davf.errors import Cancelled
-from davf_server.jobs.task import Task
+from davf_server.jobs.task import AnyTask
 from davf_server.objective.problem import Report
 
 
@@ -23,7 +23,7 @@ class RayWorker:
         self._messages: Any = None
         self._starting = threading.Lock()
 
-    def run(self, work: str, task: Task, report: Report) -> Any:
+    def run(self, work: str, task: AnyTask, report: Report) -> Any:
         """Block until the work is done, and return what `worker.perform` did."""
 
         def attempt() -> Any:
@@ -46,7 +46,7 @@ class RayWorker:
                 self._ray.cancel(messages, force=True)
 
 
-def _perform(work: str, task: Task) -> Iterator[object]:
+def _perform(work: str, task: AnyTask) -> Iterator[object]:
     """Yield the share that is done now and then, and at last the result."""
     from davf_server.jobs.worker import perform  # Only the nodes need the solvers.
 

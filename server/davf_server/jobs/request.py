@@ -55,9 +55,10 @@ def _names(message: service_pb2.StartDiffusionRequest, spec: Spec) -> Names:
     named: dict[str, AnyArray] = {}
     for field in ("sources", "sinks", "featured"):
         if message.HasField(field):
-            named[field] = spec.observations.from_wire(getattr(message, field), bounded=False)
-            if not len(named[field]):
+            rows = spec.observations.from_wire(getattr(message, field), bounded=False)
+            if not len(rows):
                 raise InvalidInput(f"{field} is empty; name an observation, or leave it out")
+            named[field] = spec.encode(rows)
     if "featured" in named or message.HasField("features"):
         count, numbers = len(named.get("featured", ())), unpack(message.features, "features")
         if not count or not numbers.size or numbers.size % count:

@@ -15,12 +15,13 @@ from davf.diffusion import Options
 from davf.errors import Cancelled, DavfError, LimitExceeded
 from davf.graph import Graph
 from davf.options import encode_options
+from davf.routes import Routes
 from davf.v1 import table_pb2 as pb
 from davf_server.abstraction.nodes import Abstraction
 from davf_server.experience.epochs import Snapshot
 from davf_server.jobs.pool import Pool
 from davf_server.jobs.request import Request
-from davf_server.jobs.task import Outcome, Task
+from davf_server.jobs.task import Outcome, RoutesTask, Task
 from davf_server.objective.named import Names
 from davf_server.objective.problem import Memo, Report
 from davf_server.runs.keeper import Keeper
@@ -121,6 +122,13 @@ class Scheduler:
             nodes: Abstraction = await self._perform("abstract", run, request, snapshot, {})
             return nodes.graph
 
+    async def routes(self, run: Run) -> Routes:
+        """Return the routes of all that a run has committed."""
+        async with self._pool.place:
+            task = RoutesTask(run.spec, *await self._keeper.submit(run.trail))
+            routes: Routes = await self._pool.run("routes", task, lambda _: None)
+            return routes
+
     async def close(self, reason: DavfError) -> None:
         """Cancel every job, and stop the workers."""
         for job in self.active.values():
@@ -187,7 +195,7 @@ class Scheduler:
         return outcome, snapshot.goals if uses_goals else {}
 
     async def _snapshot(self, run: Run, options: Options) -> Snapshot:
-        return await self._keeper.submit(partial(run.snapshot, most_landmarks=options.landmarks))
+        return await self._keeper.submit(partial(run.snapshot, options=options))
 
     async def _perform(
         self,

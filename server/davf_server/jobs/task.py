@@ -1,11 +1,14 @@
 """What the server hands to a worker, and what it gets back."""
 
 from dataclasses import dataclass
+from typing import TypeAlias
 
 from davf.arrays import AnyArray
 from davf.diffusion import Options
+from davf.records import RewardProfile
 from davf.v1 import table_pb2
 from davf_server.experience.epochs import Snapshot
+from davf_server.experience.trail import Recent
 from davf_server.objective.named import Names
 from davf_server.objective.problem import Memo
 from davf_server.runs.spec import Spec
@@ -20,6 +23,19 @@ class Task:
     names: Names
     snapshot: Snapshot
     memo: Memo
+
+
+@dataclass(frozen=True, eq=False)
+class RoutesTask:
+    """All that a run's routes depend on."""
+
+    spec: Spec
+    trail: Recent | None
+    profile: RewardProfile
+    transitions: int
+
+
+AnyTask: TypeAlias = Task | RoutesTask
 
 
 @dataclass(frozen=True, eq=False)

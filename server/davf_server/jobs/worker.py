@@ -17,14 +17,14 @@ import structlog
 
 from davf.errors import DavfError, LimitExceeded
 from davf_server import logs, pipeline
-from davf_server.jobs.task import Task
+from davf_server.jobs.task import AnyTask
 from davf_server.objective.problem import Report
 from davf_server.parent import when_orphaned
 
 _REPORT_SECONDS = 0.1
 
 
-def perform(work: str, task: Task, report: Report) -> object:
+def perform(work: str, task: AnyTask, report: Report) -> object:
     """Return the result of the function of `pipeline` that `work` names, or its `DavfError`."""
     try:
         return getattr(pipeline, work)(task, _throttled(report))

@@ -66,6 +66,11 @@ class KeyIndex:
         self._keys, self._slots = keys, slots
 
 
+def number(rows: AnyArray) -> _Ids:
+    """Return an id for each row, equal where their bytes are."""
+    return KeyIndex(rows.shape[1] * rows.itemsize).add(rows)
+
+
 @partial(kernel, nogil=True)
 def _probe(
     words: _Words, ids: _Ids, keys: _Words, slots: _Ids, count: int, salt: np.uint64, insert: bool

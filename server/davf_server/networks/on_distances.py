@@ -36,7 +36,7 @@ def reach(targets: Targets, options: Options, report: Report) -> tuple[Floats, t
     moves = np.flatnonzero(~graph.terminated & (graph.tails != graph.heads))
     tails, heads = graph.tails[moves], graph.heads[moves]
     gaps = np.maximum(np.abs(closeness[tails] - closeness[heads]), step)
-    matrix = lazy_walk(tails, heads, step / gaps, len(closeness))
+    matrix = lazy_walk(tails, heads, _MIXING * step / gaps, len(closeness))
 
     rng = np.random.default_rng(options.seed)
     edges = _sample(np.ones(len(moves), bool), rng)
@@ -76,13 +76,14 @@ def reach(targets: Targets, options: Options, report: Report) -> tuple[Floats, t
         return logits(x, Operator(matrix, x)).sigmoid().cpu().numpy(), losses
 
 
-def lazy_walk(tails: Ints, heads: Ints, trust: Floats, count: int) -> csr_array:
+def lazy_walk(tails: Ints, heads: Ints, mixing: Floats, count: int) -> csr_array:
     """Return the matrix that mixes a little of each node's successors into it.
 
-    An edge gives `trust` of its share, and the rest stays at home. Without that, a deadly cell or
-    a one-way door would dig a pit in the scores beside it, and greedy agents would stop there.
+    An edge gives `mixing` of its share, and the rest stays at home. Were that the same for all,
+    a deadly cell or a one-way door would dig a pit in the scores beside it, and greedy agents would
+    stop there.
     """
-    shares = _MIXING * trust / np.bincount(tails, minlength=count)[tails]
+    shares = mixing / np.bincount(tails, minlength=count)[tails]
     kept = 1 - np.bincount(tails, shares, count)
     return csr_array((shares, (tails, heads)), shape=(count, count)) + diags_array(kept)
 

@@ -14,8 +14,6 @@ from davf_server.networks.training import Recipe, claim_device, train
 from davf_server.objective.problem import Report
 
 _RECIPE = Recipe(hidden=(32,), epochs=100, learning_rate=0.02)
-_UNROUTED_WEIGHT = 0.1  # A trail that found no goal is evidence of being far from one, but weak.
-_MOST_DECAY = 0.01  # More would flatten a graph of a few nodes to a constant.
 
 
 def generalise(
@@ -33,12 +31,8 @@ def generalise(
     moves = ~graph.terminated & (graph.tails != graph.heads)
     tails, heads = graph.tails[moves], graph.heads[moves]
     x = standardised(features).to(device)
-    operator = Operator(lazy_walk(tails, heads, np.ones(len(tails)), len(x)), x)
-    visited = np.zeros(len(x), bool)
-    visited[graph.tails] = visited[graph.heads] = True
-    trust = np.where(targets.routed, 1.0, _UNROUTED_WEIGHT) * visited
-    labels, shares = torch.tensor(np.stack([targets.closeness, trust / trust.sum()])).to(x)
-    decay = min(1 / np.count_nonzero(visited), _MOST_DECAY)
+    operator = Operator(lazy_walk(tails, heads, np.full(len(tails), recipe.mixing), len(x)), x)
+    labels, shares = torch.tensor(np.stack([targets.closeness, targets.trust])).to(x)
     befores, afters = torch.tensor(tails, device=device), torch.tensor(heads, device=device)
     torch.manual_seed(options.seed)
     network = Network((x.shape[1], *recipe.hidden, 1), silu, bias=True).to(device)
@@ -47,7 +41,7 @@ def generalise(
         z = network(x, operator)[:, 0]
         total = binary_cross_entropy_with_logits(z, labels, shares, reduction="sum")
         for layer in network.layers:
-            total = total + decay * layer.lin.weight.square().sum()
+            total = total + targets.decay * layer.lin.weight.square().sum()
         if recipe.smoothness and len(tails):
             f = z.sigmoid()
             total = total + recipe.smoothness * (f[befores] - f[afters]).square().mean()

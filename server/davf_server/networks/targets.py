@@ -13,6 +13,8 @@ from davf_server.objective.problem import Problem
 from davf_server.solvers.distance import distances
 
 _NOVEL_SHARE = 0.05
+_UNROUTED_WEIGHT = 0.1  # A trail that found no goal is evidence of being far from one, but weak.
+_MOST_DECAY = 0.01  # More would flatten a graph of a few nodes to a constant.
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,6 +57,21 @@ class Targets:
         farthest = self.distances.max(where=self.routed, initial=0.0) + 1
         closeness: Floats = np.maximum(1 - self.distances / farthest, 0.0)
         return closeness
+
+    @cached_property
+    def trust(self) -> Floats:
+        """[N] Each node's share of a loss on `closeness`. One that was never visited has none."""
+        graph = self.problem.graph
+        visited = np.zeros(len(graph.nodes), bool)
+        visited[graph.tails] = visited[graph.heads] = True
+        trust = np.where(self.routed, 1.0, _UNROUTED_WEIGHT) * visited
+        shares: Floats = trust / trust.sum()
+        return shares
+
+    @cached_property
+    def decay(self) -> float:
+        """The weight of the squared weights beside that loss. It fades as the data grows."""
+        return min(1 / int(np.count_nonzero(self.trust)), _MOST_DECAY)
 
     @cached_property
     def sinks(self) -> Bools:

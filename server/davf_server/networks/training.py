@@ -29,6 +29,7 @@ class Recipe:
     epochs: int
     learning_rate: float
     smoothness: float = 0.0
+    mixing: float = 0.1
     warmup: int = 0
 
     def adjust(self, options: Options, nodes: int, features: AnyArray | None = None) -> "Recipe":

@@ -7,6 +7,7 @@ from typing import TypeAlias
 from davf.arrays import AnyArray, Bools, Floats
 from davf.graph import Graph
 from davf.records import RewardProfile
+from davf.routes import Routes
 
 Report: TypeAlias = Callable[[float], None]
 """Told the share of the work that is done. It is cheap to call."""
@@ -39,5 +40,9 @@ class Problem:
     """Whether each node is one observation, seen again only when it truly recurs."""
     features: Floats | None = None
     """[N, F] Node inputs that the request supplied."""
+    routes: Routes | None = None
+    """For a network to learn actions from. Their observations are as the graph sees them."""
+    churn: float = 0.0
+    """From 0, where the level stays, to 1, where each episode has its own."""
     memo: Memo = field(default_factory=dict)
     """The last solution's memo. It may come from another graph, so it is only ever a hint."""

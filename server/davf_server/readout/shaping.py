@@ -12,6 +12,7 @@ import numpy as np
 
 from davf.arrays import Floats
 from davf.diffusion import Options
+from davf.v1.table_pb2 import Episodic
 from davf_server.objective import novelty
 from davf_server.objective.equation import of_choices, with_hope
 from davf_server.objective.problem import Problem
@@ -25,6 +26,10 @@ _FARTHEST = 0.99  # With a discount nearer to 1, slopes are too slight for a lea
 _PROMISE = 0.7
 _COSTS = 30  # What exploring is worth, in ordinary steps.
 _QUIET_STEPS = 30_000  # With no cost to measure it by, exploring grows loud over so many steps.
+_PER_SIGHT = 0.01  # What an observation that is new to its episode is worth, beside all novelty.
+_MEMORY = (
+    0.97  # That fades by this in each step, or a goal would have to repay the whole episode's.
+)
 _STEEPEST = 0.3  # The mean change of Φ in a step, as a share of a goal's reward.
 _CURIOUS_GOALS, _GUIDED_GOALS = 3, 200  # After so many goals, novelty and guidance are halved.
 
@@ -49,23 +54,36 @@ def shape(problem: Problem, options: Options, solve: Solve) -> Solution:
         fading = 1 + near.graph.goals.sum() / _CURIOUS_GOALS
         potentials = _guidance(near, solve(of_gains(near), greedy))
         potentials += _curiosity(near, solve(near, curious)) / fading
-    potentials *= 1 - problem.profile.density
-    return replace(solution, potentials=potentials[:-1], default_potential=float(potentials[-1]))
+    # Where the level changes, the graph mixes levels up, and only an episode's own sights count.
+    sparse, churn = 1 - problem.profile.density, problem.churn * (not problem.named_sinks)
+    potentials *= sparse * (1 - churn)
+    size = sparse * churn * _PER_SIGHT * _loudness(problem)
+    return replace(
+        solution,
+        potentials=potentials[:-1],
+        default_potential=float(potentials[-1]),
+        episodic=Episodic(size=size, decay=_MEMORY) if size else None,
+        network=None,
+    )
 
 
 def _curiosity(problem: Problem, novel: Solution) -> Floats:
-    """Return novelty, as loud as is safe.
+    """Return novelty. Where steps are free, 1 is added: expecting too much, a learner explores."""
+    return _loudness(problem) * ((not problem.profile.step_reward) + _padded(novel))
+
+
+def _loudness(problem: Problem) -> float:
+    """Return how much reward novelty may safely stand for.
 
     Where steps are free, nothing says how small a goal's reward may be. A table feels the faintest
     novelty and chance finds a near goal, so it starts faint. But in a body with momentum, dithering
     goes nowhere, and there is nothing to wait for.
     """
     if step := problem.profile.step_reward:
-        return _COSTS * abs(step) * _padded(novel)
+        return _COSTS * abs(step)
     waited = problem.transitions / _QUIET_STEPS
     loudness = max(waited, 100 ** (problem.momentum - 1), problem.knows_scale)
-    # The 1 is optimism: a learner that expects too much tries something else.
-    return (problem.profile.scale or 1) * min(loudness, 1) ** 4 * (1 + _padded(novel))
+    return float((problem.profile.scale or 1) * min(loudness, 1) ** 4)
 
 
 def _optimum(problem: Problem, near: Problem) -> Floats:

@@ -29,7 +29,7 @@ def encode_table(
         nodes=len(graph.nodes),
         edges=len(graph.tails),
         routed=is_routed(graph, problem.sources, problem.sinks),
-        potential_range=float(np.ptp(solution.potentials)),
+        potential_range=float(np.ptp(solution.potentials)) + getattr(solution.episodic, "size", 0),
     )
     parts = Table(
         TableInfo.from_proto(info),
@@ -42,5 +42,7 @@ def encode_table(
         default_value=solution.default_value,
         default_potential=solution.default_potential,
         nearest=nearest,
+        trained=solution.network,
+        episodic=solution.episodic,
     ).parts()
     return next(parts), [part.SerializeToString() for part in parts]

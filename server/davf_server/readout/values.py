@@ -6,6 +6,8 @@ from typing import Literal
 import numpy as np
 
 from davf.arrays import Floats
+from davf.table.network import Network
+from davf.v1.table_pb2 import Episodic
 from davf_server.kernels.model import best
 from davf_server.objective.equation import Equation
 from davf_server.objective.problem import Memo
@@ -27,6 +29,8 @@ class Solution:
     default_potential: float = 0.0
     action_values: Floats | None = None
     """[N, action_count]"""
+    network: Network | None = None
+    episodic: Episodic | None = None
     losses: tuple[float, ...] = ()
     memo: Memo = field(default_factory=dict)
 

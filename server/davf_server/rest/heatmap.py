@@ -104,7 +104,7 @@ def _line(table: Table, columns: int | None) -> tuple[_Binned, _Binned]:
 def _is_whole(table: Table, dimension: int) -> bool:
     if table.nodes.dtype.kind != "f":
         return True
-    layout, column = table.observations, table.nodes[:, dimension]
+    layout, column = table.node_layout, table.nodes[:, dimension]
     # The rows of a mixed space are floats, so its whole parts are known only by their numbers.
     low, high = float(layout.low[dimension]), float(layout.high[dimension])
     return high - low < _GRID_CELLS and bool((np.append(column, [low, high]) % 1 == 0).all())
@@ -115,7 +115,7 @@ def _bin(table: Table, dimension: int, grid_cells: int) -> _Binned:
     number = int if whole else float
     low, high = number(column.min()), number(column.max())
     # The space's own bounds show what is unvisited, and hold still from table to table.
-    layout = table.observations
+    layout = table.node_layout
     least, most = number(layout.low[dimension]), number(layout.high[dimension])
     if (whole and most - least < _SMALL_GRID) or high - low >= _LEAST_SHARE * (most - least):
         low, high = min(low, least), max(high, most)

@@ -1,10 +1,12 @@
-"""The call that sends a graph."""
+"""The calls that send a graph, and routes."""
 
 from collections.abc import AsyncIterator, Iterator
+from dataclasses import dataclass
+from typing import Any
 
 from davf.errors import LimitExceeded
 from davf.graph import Graph
-from davf.v1 import run_pb2
+from davf.routes import Routes
 from davf.v1 import service_pb2 as pb
 from davf_server.jobs.request import read_options
 from davf_server.jobs.scheduler import Scheduler
@@ -15,14 +17,12 @@ _ALWAYS_SENT = 4
 """So many graphs may be on their way at once, however large."""
 
 
+@dataclass(eq=False)
 class _Transfer:
-    """A copy of a graph on its way to one client."""
+    """A copy of some arrays on its way to one client."""
 
-    def __init__(self, graph: Graph, request: pb.GetGraphRequest) -> None:
-        self.size = sum(column.nbytes for column in vars(graph).values())
-        self.parts: Iterator[run_pb2.GraphPart] | None = graph.parts(
-            as_numbers=request.as_numbers, narrow=request.narrow
-        )
+    size: int
+    parts: Iterator[Any] | None
 
 
 class GraphCalls:
@@ -39,13 +39,27 @@ class GraphCalls:
     ) -> AsyncIterator[pb.GetGraphResponse]:
         run = self._registry.find(request.run)
         options = read_options(request.options, run.spec)
-        transfer = _Transfer(await self._scheduler.graph(run, options), request)
+        form = {"as_numbers": request.as_numbers, "narrow": request.narrow}
+        for part in self._send(await self._scheduler.graph(run, options), **form):
+            yield pb.GetGraphResponse(part=part)
+
+    async def GetRoutes(
+        self, request: pb.GetRoutesRequest, _: object
+    ) -> AsyncIterator[pb.GetRoutesResponse]:
+        run = self._registry.find(request.run)
+        for part in self._send(await self._scheduler.routes(run), as_numbers=request.as_numbers):
+            yield pb.GetRoutesResponse(part=part)
+
+    def _send(self, content: Graph | Routes, **form: bool) -> Iterator[Any]:
+        size = sum(getattr(column, "nbytes", 0) for column in vars(content).values())
+        transfer = _Transfer(size, content.parts(**form))
+        del content  # Dropping the transfer must free it.
         while transfer.parts is not None:
             if (part := next(transfer.parts, None)) is None:
                 return
             self._hold(transfer)
             try:
-                yield pb.GetGraphResponse(part=part)
+                yield part
             finally:
                 if transfer.parts is not None:
                     self._transfers.remove(transfer)

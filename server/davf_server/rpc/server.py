@@ -19,7 +19,7 @@ from davf_server.jobs.local import LocalWorker
 from davf_server.jobs.pool import Pool, Worker
 from davf_server.jobs.remote import RayWorker
 from davf_server.jobs.scheduler import Scheduler
-from davf_server.kernels.keys import KeyIndex
+from davf_server.kernels.keys import number
 from davf_server.rpc.diffusions import DiffusionCalls
 from davf_server.rpc.graphs import GraphCalls
 from davf_server.rpc.guard import Guard
@@ -71,7 +71,7 @@ async def serving(settings: Settings, address: str, data_dir: Path) -> AsyncIter
         stack.push_async_callback(server.stop, _GRACE_SECONDS)
         stack.push_async_callback(checks.enter_graceful_shutdown)
         # Load the compiled kernel now, so that the first batch does not wait for it.
-        registry.keeper.submit(lambda _: KeyIndex(8).add(np.zeros((1, 1))))
+        registry.keeper.submit(lambda _: number(np.zeros((1, 1))))
         yield port
 
 

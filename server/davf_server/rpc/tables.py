@@ -39,9 +39,9 @@ class TableCalls:
             response = pb.GetTableResponse()
             response.part.ParseFromString(part)
             if request.as_numbers:
-                for rows in response.part.rows:
-                    for _, column in rows.ListFields():
-                        column.CopyFrom(pack(unpack(column), as_numbers=True))
+                columns = (column for rows in response.part.rows for _, column in rows.ListFields())
+                for array in (*columns, *response.part.network.parameters):
+                    array.CopyFrom(pack(unpack(array), as_numbers=True))
             yield response
 
     async def EvaluateTable(
@@ -51,6 +51,7 @@ class TableCalls:
         numbers, layout = unpack(request.observations, "observations"), run.spec.observations
         table = await self._decode(run, _choose(run, request.table))
         actions = 0 if table.node_action_values is None else table.node_action_values.shape[1]
+        actions += table.trained.widths[-1] - 1 if table.trained else 0
         count = numbers.size // layout.width
         if count > (most := MAX_EVALUATED_NUMBERS // (3 + actions)):
             raise LimitExceeded(
@@ -109,4 +110,5 @@ def _evaluate(table: Table, rows: AnyArray, episode: bool) -> pb.EvaluateTableRe
         potentials=potentials.tolist(),
         known=known.tolist(),
         action_values=() if action_values is None else action_values.ravel().tolist(),
+        policy=table.policy(table.observations.members(rows)).ravel() if table.trained else (),
     )

@@ -2,7 +2,6 @@
 
 import math
 import reprlib
-from dataclasses import replace
 
 import numpy as np
 
@@ -45,9 +44,11 @@ def decode(batch: pb.Batch, spec: Spec) -> Steps:
     observations = spec.observations.from_flat(numbers)
     actions = spec.actions.from_wire(batch.actions)
     count = check_counts(pieces, len(observations), len(actions))
-    steps = Steps(
+    return Steps(
         observations=observations,
-        actions=np.zeros(count, np.int32),
+        actions=spec.actions.index(actions).astype(np.int32)
+        if spec.actions.action_count
+        else actions,
         rewards=check_rewards(unpack(batch.rewards, "rewards"), count),
         goals=np.zeros(count, bool),
         lengths=np.array([piece.steps for piece in pieces], np.int64),
@@ -55,9 +56,6 @@ def decode(batch: pb.Batch, spec: Spec) -> Steps:
         first_steps=np.array([piece.first_step for piece in pieces], np.int64),
         terminated=np.array([piece.ending == pb.ENDING_TERMINATED for piece in pieces], bool),
     )
-    if spec.actions.action_count:
-        return replace(steps, actions=spec.actions.index(actions).astype(np.int32))
-    return steps
 
 
 def _fault(piece: pb.Piece) -> str | None:

@@ -18,6 +18,7 @@ from davf_server.experience.episodes import step_indices
 from davf_server.experience.epochs import Epochs, Tally
 from davf_server.experience.profile import OPENING_STEPS, Evidence, was_mistaken
 from davf_server.experience.steps import Steps
+from davf_server.experience.trail import Recent, Trail
 from davf_server.runs.spec import Spec
 from davf_server.runs.upgrade import upgrade
 
@@ -60,12 +61,14 @@ class Ended(NamedTuple):
 
 
 class Ledger:
-    """A run's counts, reward profile, writers, open episodes and graphs."""
+    """A run's counts, reward profile, writers, open episodes, graphs and trail."""
 
     def __init__(self, spec: Spec) -> None:
         self.counts = Counts()
         self.sequences: dict[str, int] = {}
         self.epochs = Epochs(spec.observations, spec.window)
+        self.trail = Trail(spec.observations.low.nbytes + spec.actions.low.nbytes)
+        self._encode = spec.encode
         self._evidence, self._fixed = Evidence(), spec.profile
         self.profile = self._evidence.profile(self._fixed)
         self._reset_every = spec.reset_every
@@ -101,7 +104,9 @@ class Ledger:
         """Apply a batch that has passed every check."""
         serials, epochs, ended = self._follow_episodes(batch, steps)
         steps = replace(steps, episodes=serials, goals=self._judge(batch, steps))
-        self.epochs.add(steps, epochs, self._open_by_epoch)
+        self.trail.add(steps)
+        seen = replace(steps, observations=self._encode(steps.observations))
+        self.epochs.add(seen.indexed(), epochs, self._open_by_epoch)
         self.sequences[batch.writer] = batch.sequence
         self.counts.goals += int(np.count_nonzero(steps.goals))
         self.counts.rewarded_transitions += int(np.count_nonzero(steps.rewards))
@@ -111,8 +116,13 @@ class Ledger:
     def reset(self) -> None:
         """Open a new epoch."""
         self.epochs.reset()
+        self.trail.clear()
         self.epochs.prune(self._open_by_epoch)
         self.counts.begun_in_epoch = 0
+
+    def recent(self, most: int | None) -> Recent | None:
+        """Return the trail, or its latest steps alone."""
+        return self.trail.snapshot([progress.serial for progress in self._open.values()], most)
 
     def mark_diffused(self, goals: dict[int, int]) -> bool:
         """Note that a table was made from so many of each epoch's goals; say if that is news."""
@@ -134,7 +144,7 @@ class Ledger:
             "cleared_at": self.epochs.cleared_at,
             "tallies": [(epoch, asdict(tally)) for epoch, tally in self.epochs.tallies.items()],
         }
-        arrays = self.epochs.arrays()
+        arrays = self.epochs.arrays() | self.trail.arrays()
         arrays["state"] = np.frombuffer(json.dumps(state).encode(), np.uint8)
         file = io.BytesIO()
         np.savez(file, allow_pickle=False, **arrays)
@@ -151,6 +161,7 @@ class Ledger:
             self._keep_open((writer, episode), Progress(*progress))
         self.epochs.current, self.epochs.cleared_at = state["current"], state["cleared_at"]
         self.epochs.tallies = {epoch: Tally(**tally) for epoch, tally in state["tallies"]}
+        self.trail.restore(arrays)
         self.epochs.restore(arrays)
         self._evidence = Evidence(**state["evidence"])
         self.profile = self._evidence.profile(self._fixed)
@@ -171,6 +182,7 @@ class Ledger:
             if was_mistaken(self.profile, old.best_ending, profile):
                 self.counts.goals = 0
                 self.epochs.forget_goals()
+                self.trail.forget_goals()
             self._evidence, self.profile = new, profile
         if not self.profile.reported:
             gains: Bools = self.profile.is_gain(steps.rewards, steps.terminal)

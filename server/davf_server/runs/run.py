@@ -8,11 +8,14 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from davf.arrays import AnyArray
+from davf.diffusion import Options
 from davf.errors import DamagedData, LimitExceeded, NotFound, NotReady
+from davf.records import RewardProfile
 from davf.table import Table
 from davf.v1 import run_pb2, table_pb2
 from davf_server.experience.epochs import Snapshot
 from davf_server.experience.steps import Steps
+from davf_server.experience.trail import GLIMPSE, Recent
 from davf_server.runs.batch import check_header, decode
 from davf_server.runs.ledger import Ledger
 from davf_server.runs.spec import Spec
@@ -127,17 +130,24 @@ class Run:
         self._log(store, "reset", b"", time.time())
         return self._ledger.epochs.current
 
-    def snapshot(self, store: Store, most_landmarks: int) -> Snapshot:
-        """Return the graph as it is now."""
+    def snapshot(self, store: Store, options: Options) -> Snapshot:
+        """Return the graph as it is now, with as much of the trail as the options need."""
         self._check_exists()
         epochs, transitions = self._ledger.epochs, self._ledger.counts.transitions
         if (content := epochs.snapshot()) is None:
             since = " since its graph was reset" if transitions else " yet"
             raise NotReady(f"run {self.name!r} has no transitions{since}; write some and flush")
-        if most_landmarks not in self._landmarks:
-            self._landmarks[most_landmarks] = self._stored_landmarks(store)[:most_landmarks]
-        known = self._ledger.profile, self._landmarks[most_landmarks]
-        return Snapshot(content, *known, self._revision, transitions, epochs.visible())
+        if (most := options.landmarks) not in self._landmarks:
+            self._landmarks[most] = self._stored_landmarks(store)[:most]
+        known, trail = (self._ledger.profile, self._landmarks[most]), None
+        if options.travels or (options.shaping and not self.spec.window):
+            trail = self._ledger.recent(None if options.travels else GLIMPSE)
+        return Snapshot(content, *known, self._revision, transitions, epochs.visible(), trail)
+
+    def trail(self, _: Store) -> tuple[Recent | None, RewardProfile, int]:
+        """Return all that routes are made from: the trail, the profile and the count of steps."""
+        self._check_exists()
+        return self._ledger.recent(None), self._ledger.profile, self._ledger.counts.transitions
 
     def keep_landmarks(self, most: int, old: AnyArray, new: AnyArray | None) -> None:
         """Have later graphs start from `new`, unless another job was first to extend `old`."""
@@ -193,7 +203,7 @@ class Run:
 
     def _stored_landmarks(self, store: Store) -> AnyArray:
         """Return the latest table's, so that a restart does not renumber them."""
-        if self.spec.nodes == "landmarks" and self._latest:
+        if self.spec.nodes in ("landmarks", "images") and self._latest:
             with suppress(DamagedData):
                 parts = store.table_parts(self.key, self._latest.version, 0, -1)
                 return Table.from_parts(map(table_pb2.Table.FromString, parts)).nodes

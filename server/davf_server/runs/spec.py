@@ -2,12 +2,15 @@
 
 import reprlib
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
+from davf.arrays import AnyArray
 from davf.batch import longest_window
 from davf.errors import AlreadyExists, InvalidInput, LimitExceeded
 from davf.layout import Layout
 from davf.records import check_profile
+from davf.table.thumbnails import Thumbnails, usual_nodes
 from davf.v1 import run_pb2 as pb
 
 MAX_NAME = 128
@@ -19,6 +22,7 @@ _NODE_KINDS = {
     pb.NODE_KIND_EXACT: "exact",
     pb.NODE_KIND_LANDMARKS: "landmarks",
     pb.NODE_KIND_RADIUS: "radius",
+    pb.NODE_KIND_IMAGES: "images",
 }
 
 
@@ -52,22 +56,37 @@ class Spec:
         gamma = settings.gamma if settings.HasField("gamma") else DEFAULT_GAMMA
         if not 0 < gamma < 1:
             raise InvalidInput(f"gamma must be above 0 and below 1, such as 0.99; got {gamma}")
-        kind = settings.nodes or (
-            pb.NODE_KIND_EXACT if observations.whole else pb.NODE_KIND_LANDMARKS
-        )
-        if kind not in _NODE_KINDS:
-            raise InvalidInput(f"nodes must be exact, landmarks or radius; got {kind}")
-        if kind == pb.NODE_KIND_EXACT and settings.window:
+        nodes = _NODE_KINDS.get(settings.nodes) if settings.nodes else usual_nodes(observations)
+        if nodes is None:
+            raise InvalidInput(
+                f"nodes must be exact, landmarks, radius or images; got {settings.nodes}"
+            )
+        if nodes == "exact" and settings.window:
             raise InvalidInput("window applies to landmarks and radius nodes, not to exact ones")
+        kept = Thumbnails(observations).layout if nodes == "images" else observations
         return cls(
             observations=observations,
             actions=Layout(settings.action_space, "action"),
             gamma=gamma,
-            nodes=_NODE_KINDS[kind],
+            nodes=nodes,
             reset_every=settings.reset_every,
-            window=0 if kind == pb.NODE_KIND_EXACT else _window(settings.window, observations),
+            window=0 if nodes == "exact" else _window(settings.window, kept),
             profile=check_profile({f.name: value for f, value in settings.profile.ListFields()}),
         )
+
+    @cached_property
+    def thumbnails(self) -> Thumbnails | None:
+        """What reduces the observations of an `images` run."""
+        return Thumbnails(self.observations) if self.nodes == "images" else None
+
+    @property
+    def node_layout(self) -> Layout:
+        """Of observations as the graph sees them."""
+        return self.thumbnails.layout if self.thumbnails else self.observations
+
+    def encode(self, rows: AnyArray) -> AnyArray:
+        """Return observations as the graph sees them."""
+        return self.thumbnails.shrink(rows) if self.thumbnails else rows
 
     def to_proto(self) -> pb.RunSettings:
         """Undo `from_proto`."""
@@ -83,8 +102,8 @@ class Spec:
 
     def check_matches(self, name: str, asked: "Spec") -> None:
         """Raise unless the run `name`, which has these settings, can serve as one with `asked`."""
-        for field, held in vars(self).items():
-            wanted = getattr(asked, field)
+        for field in self.__annotations__:
+            held, wanted = getattr(self, field), getattr(asked, field)
             if isinstance(held, Layout):
                 if held.matches(wanted):
                     continue

@@ -10,8 +10,8 @@ from pathlib import Path
 from davf.errors import DamagedData, DavfError, LimitExceeded
 from davf_server.store.files import FOLDER_NAME
 
-FORMAT = 3
-"""Format 1 had every blob in its row, and neither it nor format 2 had reward profiles. Both are
+FORMAT = 4
+"""Format 2 brought blobs in files, 3 reward profiles, and 4 trails and images. Earlier stores are
 read as they are, so upgrading only changes the number."""
 FILE_NAME = "davf.sqlite"
 _APPLICATION_ID = int.from_bytes(b"davf")

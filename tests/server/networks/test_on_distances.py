@@ -3,10 +3,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
+from gymnasium.spaces import Box, Discrete
 
 from benchmarks import graphs
 from benchmarks.reach import hazardous, judge
 from davf.diffusion import Options
+from davf.layout import Layout
+from davf.routes import Routes
 from davf_server.objective.problem import Problem
 from davf_server.pipeline import solve
 
@@ -23,6 +26,8 @@ TASKS = {
 
 def run(graph, report=lambda _: None, **options):
     problem = Problem(graph, 0.99, 4, graph.starts > 0, graph.goals > 0)
+    layouts = Layout.of(Box(0, np.inf, graph.nodes.shape[1:])), Layout.of(Discrete(4))
+    problem = replace(problem, routes=Routes.from_parts([], *layouts))
     return solve(problem, Options(method="gcn", **options), report)
 
 

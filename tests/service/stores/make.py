@@ -60,12 +60,29 @@ def fill_costs(client):
                 writer.add_batch([0, 0], [0], [-1], [Piece(steps=1, ending=ENDING_TRUNCATED)])
 
 
+def fill_images(client):
+    """Leave a run of images with continuous actions, whose route is in a checkpoint's trail."""
+    run = client.create_run(
+        "images", spaces.Box(0, 255, (32, 32), np.uint8), spaces.Box(-1, 1, (1,))
+    )
+    with run.writer() as writer:
+        writer.add_episode(greys(0, 50, 0, 100, 200), [[0.5], [-0.5], [1], [0.25]], [0, 0, 0, 1])
+        for _ in range(FILLER_STEPS):
+            writer.add_batch(greys(0, 0), [0], [0], [Piece(steps=1, ending=ENDING_TRUNCATED)])
+    run.diffuse(inputs="observations", hidden=[8])
+
+
+def greys(*levels):
+    return np.multiply.outer(levels, np.ones((32, 32), np.uint8))
+
+
 def main():
     with tempfile.TemporaryDirectory() as name:
         server = Server(Path(name))
         with davf.connect(server.address) as client:
             fill(client)
             fill_costs(client)  # Since format 3. costs-2.tar.gz has it alone, in format 2.
+            fill_images(client)  # Since format 4.
         server.stop()
         with tarfile.open(Path(__file__).with_name(f"format-{FORMAT}.tar.gz"), "x:gz") as kept:
             for entry in (FILE_NAME, FOLDER_NAME):

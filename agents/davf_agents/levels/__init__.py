@@ -1,0 +1,1 @@
+"""Tasks with a new level in every episode: MiniGrid, from its partial view."""

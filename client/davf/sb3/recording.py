@@ -1,0 +1,107 @@
+"""What the callbacks share: recording a learner's steps as its task gave them."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from gymnasium import spaces
+from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.policies import ActorCriticPolicy
+from stable_baselines3.common.vec_env import VecNormalize
+
+from davf.errors import InvalidInput
+from davf.layout import Layout
+from davf.run import Run
+from davf.wrappers.feed import Feed
+from davf.wrappers.recorder import Recorder
+
+
+class RecordingCallback(BaseCallback):
+    """Feeds a run from an on-policy learner, undoing `VecNormalize`."""
+
+    def __init__(self, run: Run | None) -> None:
+        super().__init__()
+        self.run = run
+        """The run that is recorded to. Unless one was given, it exists once training begins."""
+        self._feed: Feed | None = None
+
+    def _init_callback(self) -> None:
+        model, env = self.model, self.training_env
+        if not isinstance(model.policy, ActorCriticPolicy) or hasattr(model.policy, "lstm_actor"):
+            raise InvalidInput(
+                f"{type(self).__name__} needs an actor and a critic of single states, as PPO and "
+                f"A2C have; got {type(model).__name__}. Use davf.wrappers.ShapeReward instead"
+            )
+        self._policy = model.policy
+        self._normaliser: VecNormalize | None = model.get_vec_normalize_env()
+        self._scaled = self._normaliser if self._normaliser and self._normaliser.norm_obs else None
+        if self._scaled and self._scaled.observation_space != env.observation_space:
+            raise InvalidInput("put VecNormalize outside the wrappers that change observations")
+        if self._feed is None:
+            if self.run and not self.run.observations.matches(Layout.of(env.observation_space)):
+                raise InvalidInput(
+                    f"run {self.run.name!r} observes {self.run.observation_space}, but the learner "
+                    f"sees {env.observation_space}; create the run with the learner's space"
+                )
+            gamma = None if self.run else vars(model)["gamma"]
+            both = env.observation_space, env.action_space
+            self._feed = Feed("sb3", both, self.run, gamma=gamma)
+
+    def _on_training_start(self) -> None:
+        assert self._feed is not None
+        self.run = self._feed.open(None)
+        # Each sends only when it is flushed, so that the order of their steps never varies.
+        self._recorders = [Recorder(self._feed, linger=None) for _ in range(self.model.n_envs)]
+        self._first = self._scaled.get_original_obs() if self._scaled else None
+
+    def _on_training_end(self) -> None:
+        for recorder in self._recorders:
+            recorder.flush()
+            recorder.close()
+
+    def _record(self) -> list[tuple[float, bool]]:
+        """Record a step of each environment. Return its reward, and whether it ended the task."""
+        step, normaliser, results = self.locals, self._normaliser, []
+        observations = self._scaled.get_original_obs() if self._scaled else step["new_obs"]
+        rewards = normaliser.get_original_reward() if normaliser else step["rewards"]
+        for index, recorder in enumerate(self._recorders):
+            if not recorder.in_episode:
+                first = step["obs_tensor"] if self._first is None else self._first
+                recorder.reset(_pick(first, index))
+            observation, info = _pick(observations, index), step["infos"][index]
+            done, cut = bool(step["dones"][index]), info.get("TimeLimit.truncated", False)
+            action, ends = step["clipped_actions"][index], (done and not cut, done and cut)
+            last = self._last_of(info) if done else observation
+            results.append((recorder.step(action, (last, rewards[index], *ends, info)), ends[0]))
+            if done:
+                recorder.reset(observation)
+        return results
+
+    def _flush(self) -> Run:
+        assert self.run is not None
+        for recorder in self._recorders:
+            recorder.flush()
+        return self.run
+
+    def _as_input(self, observations: Any) -> Any:
+        """Return a batch of the run's observations as the policy takes them."""
+        seen = self._scaled.normalize_obs(observations) if self._scaled else observations
+        return self._policy.obs_to_tensor(seen)[0]
+
+    def _last_of(self, info: dict[str, Any]) -> Any:
+        """Return an ended episode's last observation, which `VecNormalize` keeps only scaled."""
+        last, space = info["terminal_observation"], self.training_env.observation_space
+        return _rounded(space, self._scaled.unnormalize_obs(last)) if self._scaled else last
+
+
+def _rounded(space: spaces.Space[Any], observation: Any) -> Any:
+    """Undo the rounding errors that would make fractions of whole numbers."""
+    if isinstance(space, spaces.Dict):
+        return {key: _rounded(part, observation[key]) for key, part in space.items()}
+    return np.rint(observation) if np.issubdtype(space.dtype, np.integer) else observation
+
+
+def _pick(batch: Any, index: int) -> Any:
+    if isinstance(batch, dict):
+        return {key: _pick(part, index) for key, part in batch.items()}
+    return batch[index].cpu().numpy() if isinstance(batch, torch.Tensor) else batch[index]

@@ -1,0 +1,75 @@
+"""Imitating a run's routes, as a callback."""
+
+import numpy as np
+import torch
+from gymnasium import spaces
+
+from davf.errors import InvalidInput
+from davf.routes import Routes
+from davf.run import Run
+from davf.sb3.recording import RecordingCallback
+from davf.wrappers.feed import check_options
+from davf.wrappers.values import number
+
+_BATCH = 256
+_SHORTEST_GAP = 1024  # Rollouts may be a few steps long, and so few change no route.
+
+
+class FollowRoutes(RecordingCallback):
+    """Records what PPO or A2C does, and has its policy imitate the run's routes between rollouts.
+
+    It does less of that as the learner catches up with them, and none if rewards are dense.
+    Rewards are not changed. Unlike shaping, imitation has no guarantee of keeping the best policy.
+
+    Args:
+        run: Where to record. Default: a new run at `$DAVF_ADDRESS`, else on a private server.
+        reuse: How many steps of routes are imitated for each step played, at the most.
+        learning_rate: Of the Adam that imitates. It is apart from the learner's own.
+    """
+
+    def __init__(
+        self, run: Run | None = None, *, reuse: float = 2.5, learning_rate: float = 1.5e-3
+    ) -> None:
+        super().__init__(run)
+        check_options({}, run)
+        self._reuse = number(reuse, "reuse")
+        self._learning_rate = number(learning_rate, "learning_rate")
+        if not (0 < self._reuse < np.inf and 0 < self._learning_rate < np.inf):
+            raise InvalidInput(
+                f"reuse and learning_rate must be above 0; got {reuse!r} and {learning_rate!r}"
+            )
+        self.routes: Routes | None = None
+        """The latest that were fetched."""
+        self._played = 0
+
+    def _on_training_start(self) -> None:
+        super()._on_training_start()
+        self._adam = torch.optim.Adam(self._policy.parameters(), self._learning_rate, fused=True)
+        # Its own, so that the learner draws just what it would have drawn alone.
+        self._random = np.random.default_rng([self.model.seed or 0, self.num_timesteps])
+
+    def _on_step(self) -> bool:
+        self._played += len(self._record())
+        return True
+
+    def _on_rollout_start(self) -> None:
+        """Any later, and the rollout would be from another policy than the one it updates."""
+        if self._played < _SHORTEST_GAP:
+            return
+        self.routes = routes = self._flush().routes()
+        for _ in range(round(routes.lead * self._reuse * self._played / _BATCH)):
+            self._imitate(routes)
+        self._played = 0
+        self.logger.record("davf/lead", routes.lead)
+
+    def _imitate(self, routes: Routes) -> None:
+        policy = self._policy
+        observations, actions = routes.sample(_BATCH, self._random)
+        if isinstance(policy.action_space, spaces.Box):
+            actions = policy.scale_action(actions) if policy.squash_output else actions
+            actions = actions.reshape(_BATCH, -1)
+        taken = torch.as_tensor(actions, dtype=torch.float32, device=policy.device)
+        loss = -policy.get_distribution(self._as_input(observations)).log_prob(taken).mean()
+        self._adam.zero_grad()
+        torch.autograd.backward(loss)
+        self._adam.step()
