@@ -20,7 +20,12 @@ _TRUE = "true|t|yes|y|wahr|vrai|verdadero|verdadeiro|vero|waar"
 _FALSE = "false|f|no|n|falsch|faux|falso|onwaar"
 _WHOLE = re.compile(rb"(-?\d{1,20})([.,]0+)?")
 _EXPONENT = re.compile(rb"\d(\.\d+)?[eE]\+\d\d?")
-_NOT_IDS = {b"", b"nan", b"total", b"totals", b"grand total", b"sum"}
+_NOT_ID = re.compile(
+    rb"-*|nan|n/?a|n\.a\.|<na>|null|none"  # What programs and people write for a missing cell.
+    rb"|#+|#.+[!?]|#\D{1,3}/\D{1,3}|#nv|#getting_data|err:\d+"  # Errors, in any language.
+    rb"|totals?|grand total|sum",
+    re.IGNORECASE,
+)
 
 
 class NumberReader:
@@ -126,7 +131,7 @@ def episode_keys(cells: Any) -> tuple[Ints, Bools]:
     names = [(name or b"").strip() for name in encoded.dictionary.to_pylist()]
     indices = _to_numpy(encoded.indices)
     keys = np.array([_key(name) for name in names], np.uint64).view(np.int64)
-    return keys[indices], np.array([name.lower() in _NOT_IDS for name in names])[indices]
+    return keys[indices], np.array([bool(_NOT_ID.fullmatch(name)) for name in names])[indices]
 
 
 def _key(name: bytes) -> int:

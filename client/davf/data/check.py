@@ -51,7 +51,7 @@ class Checker:
         keys: Ints = np.zeros(count, np.int64)
         if "episode" in roles:
             keys, missing = episode_keys(chunk.cells[roles["episode"][0]])
-            advice = "each row needs an episode's id; remove any row of totals or units"
+            advice = "give each row its episode's id, and remove any row of totals or units"
             faults += self._first("episode", missing[:, None], advice)
         if faults:
             row, position, advice = min(faults, key=lambda fault: fault[:2])

@@ -133,6 +133,31 @@ def test_a_fault_in_csv_is_named(read_text, message):
         read_text(FAULTS[message])
 
 
+@pytest.mark.parametrize(
+    "cell",
+    [
+        "#N/A",
+        "#REF!",
+        "#NAME?",
+        "#DIV/0!",
+        "#NV",
+        "#\u041d/\u0414",
+        "Err:502",
+        "###",
+        " n/a",
+        "NULL",
+    ],
+)
+def test_an_error_or_a_missing_value_is_no_episode(read_text, cell):
+    with pytest.raises(davf.InvalidInput, match="line 4, column episode has"):
+        read_text(CLEAN.replace("\n1,", f"\n{cell},"))
+
+
+@pytest.mark.parametrize("cell", ["#12", "#1/2", "nab", "-1"])
+def test_an_id_may_look_a_little_like_an_error(read_text, cell):
+    assert len(set(read_text(CLEAN.replace("\n1,", f"\n{cell},"))[0])) == 2
+
+
 def test_a_fault_far_down_has_its_line(read_text):
     text = HEADER + "\n" + "0,1,0,0,1,false,false\n\n" * 60_000 + "0,1,0,0,?,true,false\n"
     with pytest.raises(davf.InvalidInput, match="line 120002, column next_obs"):
