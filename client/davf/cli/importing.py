@@ -48,10 +48,10 @@ def _notes(report: Report) -> Iterator[str]:
             "episode; each is kept, with no edge across the gap"
         )
     if report.full_window:
-        yield (
-            f"the run's graph is built from {report.full_window:,} transitions at most; "
-            "a new run keeps more with --window N"
-        )
+        remedy = f"a new run keeps up to {report.longest_window:,}"
+        if report.full_window == report.longest_window:
+            remedy = "that is the server's limit, and narrower observations raise it"
+        yield f"the run's graph is built from only {report.full_window:,} transitions; {remedy}"
 
 
 def _outcome(report: Report, dry_run: bool, address: str) -> str:

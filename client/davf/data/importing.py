@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
+from davf.batch import longest_window
 from davf.client import Client
 from davf.data.columns import Renames
 from davf.data.episodes import Cutter
@@ -19,8 +20,6 @@ from davf.run import Run
 from davf.spaces import Space
 
 _BATCHES_IN_FLIGHT = 8
-_WINDOW_ROWS = 1_000_000
-_WINDOW_BYTES = 128 << 20
 
 
 @dataclass(frozen=True)
@@ -44,6 +43,8 @@ class Report:
     ignored_columns: list[str]
     full_window: int
     """How many transitions the run's graph is built from, if it has more than that; else 0."""
+    longest_window: int
+    """The most transitions that any run of these observations can keep in its window."""
 
 
 def import_log(
@@ -111,6 +112,7 @@ def import_log(
             action_space=spaces[1],
             ignored_columns=log.ignored,
             full_window=kept if transitions > kept else 0,
+            longest_window=longest_window(log.observations),
         )
 
 
@@ -127,9 +129,8 @@ def _find(client: Client, name: str, dry_run: bool) -> tuple[Run | None, bool | 
 
 def _roomy_window(observations: Layout, nodes: str | None) -> dict[str, Any]:
     """The server's default suits an agent that diffuses often. A log's owner wants all of it."""
-    if nodes == "landmarks" or not (nodes or observations.whole):
-        return {"window": min(_WINDOW_ROWS, _WINDOW_BYTES // (observations.low.nbytes + 16))}
-    return {}
+    exact = nodes == "exact" if nodes else observations.whole
+    return {} if exact else {"window": longest_window(observations)}
 
 
 def _check_settings(run: Run, settings: dict[str, Any], observations: Kind, actions: Kind) -> None:

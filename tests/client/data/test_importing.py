@@ -191,9 +191,14 @@ def test_a_dry_run_tells_what_would_be_stored(client, name, tmp_path):
     assert client.get_run(name).status().transitions == 100
 
 
-def test_a_graph_of_floats_keeps_a_long_log_or_says_that_it_cannot(client, name, tmp_path):
+@pytest.mark.parametrize("nodes", [None, "landmarks", "radius"])
+def test_a_graph_of_floats_keeps_a_long_log_or_says_that_it_cannot(client, name, tmp_path, nodes):
     rows = [row | {"obs": row["obs"] + 0.5} for row in random_log(0)]
     path = save(rows, tmp_path / "log.csv")
-    assert import_log(client, name, path).full_window == 0
-    assert client.get_run(name).window == 1_000_000
+    assert import_log(client, name, path, nodes=nodes).full_window == 0
+    run = client.get_run(name)
+    with pytest.raises(davf.LimitExceeded):
+        client.create_run(
+            name + "1", run.observations.space, run.actions.space, window=run.window + 1
+        )
     assert import_log(client, name + "2", path, window=100).full_window == 100
