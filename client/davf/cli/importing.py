@@ -13,9 +13,7 @@ _PASSED = ("decimal", "observations", "actions", "dry_run", "gamma", "nodes", "w
 
 def import_(client: Client, arguments: Namespace) -> Result:
     """Import a log, and say what was in it."""
-    columns: dict[str, list[str]] = {}
-    for role, names in arguments.column:
-        columns.setdefault(role, []).extend(names)
+    columns = renames(arguments)
     passed = {name: getattr(arguments, name) for name in _PASSED}
     with progress_bars() as show:
         report = import_log(
@@ -36,9 +34,18 @@ def import_(client: Client, arguments: Namespace) -> Result:
     return Result(data, [*aligned(rows), _outcome(report, arguments.dry_run, client.address)])
 
 
+def renames(arguments: Namespace) -> dict[str, list[str]]:
+    """Gather what the `--column` flags say."""
+    columns: dict[str, list[str]] = {}
+    for role, names in arguments.column:
+        columns.setdefault(role, []).extend(names)
+    return columns
+
+
 def _notes(report: Report) -> Iterator[str]:
     if report.ignored_columns:
         yield f"not read: {', '.join(report.ignored_columns)}"
+    yield from report.notes
     if report.unflagged_episodes:
         episodes = counted(report.unflagged_episodes, "episode")
         yield f"{episodes} with no end flag, taken as truncated"

@@ -65,6 +65,11 @@ class NumberReader:
             cells = cells.cast(pa.float64())
         return _to_numpy(cells)
 
+    @property
+    def decimal(self) -> str:
+        """The decimal mark that was given, or that the cells so far have shown."""
+        return self._decimal or ("," if "," in self._proven else ".")
+
     def check_marks(self) -> None:
         """Once the whole file has been read, raise if it can be read in two ways."""
         commas = self._delimiter == ";" or "," in self._proven

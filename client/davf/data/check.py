@@ -3,6 +3,7 @@
 import reprlib
 from bisect import bisect_left
 from collections.abc import Iterator
+from contextlib import closing
 from functools import partial
 
 import numpy as np
@@ -10,15 +11,14 @@ import pyarrow as pa
 
 from davf.arrays import AnyArray, Bools, Ints, narrowed
 from davf.data.cells import NumberReader, episode_keys
-from davf.data.columns import VECTORS
+from davf.data.columns import FLAGS, VECTORS
+from davf.data.endings import TimeLimitWatch, endings
 from davf.data.infer import Kind, declared_space, describe_space
 from davf.data.rows import Rows
 from davf.data.source import Chunk, Source
 from davf.errors import InvalidInput
 from davf.layout import Layout
 from davf.limits import LARGEST_REWARD
-
-_FLAGS = ("terminated", "truncated")
 
 
 class Checker:
@@ -34,17 +34,31 @@ class Checker:
         self.shapes: dict[str, tuple[int, ...]] = {}
         """The shape of one row's member, for each role."""
         self.numbers = NumberReader(decimal, source.delimiter)
-        self._columns = source.columns
+        self.rows = 0
+        self._columns, self._chunks = source.columns, source.chunks
+        self._time_limits = TimeLimitWatch(source.columns)
         self.layouts: dict[str, Layout] = {}
         """For the roles whose space is not to be inferred."""
         self._wanted = {"obs": observations, "next_obs": observations, "action": actions}
 
-    def check(self, chunk: Chunk) -> Rows:
-        """Return the chunk's rows."""
+    def checked(self) -> Iterator[tuple[Chunk, Rows]]:
+        """Yield each chunk with its rows, then raise for any doubt about the log as a whole.
+
+        In a log with no next observations, a row's own observation stands in for the next.
+        """
+        with closing(self._chunks) as chunks:
+            for chunk in chunks:
+                yield chunk, self._check(chunk)
+        if not self.rows:
+            raise InvalidInput("it has no rows")
+        self.numbers.check_marks()
+        self._time_limits.check()
+
+    def _check(self, chunk: Chunk) -> Rows:
         roles = self._columns.roles
         blocks = {role: self._block(chunk, role) for role in roles if role != "episode"}
-        count = len(blocks["reward"])
-        widths = [blocks[role].shape[1] for role in ("obs", "next_obs")]
+        count, entered = len(blocks["obs"]), blocks.get("next_obs", blocks["obs"])
+        widths = blocks["obs"].shape[1], entered.shape[1]
         if widths[0] != widths[1]:
             raise InvalidInput(f"obs has {widths[0]} numbers a row, but next_obs has {widths[1]}")
         faults = [fault for role in blocks for fault in self._faults(role, blocks[role])]
@@ -56,18 +70,13 @@ class Checker:
         if faults:
             row, position, advice = min(faults, key=lambda fault: fault[:2])
             raise InvalidInput(f"{self._describe(chunk, position, row)}; {advice}")
-        terminated, truncated = (
-            blocks[role][:, 0] == 1 if role in blocks else np.zeros(count, bool) for role in _FLAGS
-        )
-        return Rows(
-            episodes=narrowed(keys),
-            observations=blocks["obs"],
-            actions=blocks["action"],
-            rewards=blocks["reward"][:, 0],
-            next_observations=blocks["next_obs"],
-            terminated=terminated,
-            truncated=truncated,
-        )
+        if chunk.environments > 1:
+            keys = keys * chunk.environments + np.arange(count) % chunk.environments
+        ends = endings({role: blocks[role][:, 0] == 1 for role in FLAGS if role in roles}, count)
+        self._time_limits.add(keys, ends)
+        self.rows += count
+        rewards = blocks.get("reward", np.zeros((count, 1)))[:, 0]
+        return Rows(narrowed(keys), blocks["obs"], blocks["action"], rewards, entered, *ends)
 
     def _block(self, chunk: Chunk, role: str) -> AnyArray:
         """Return a role's numbers, a row for each transition."""
@@ -77,7 +86,8 @@ class Checker:
             narrowed(self.numbers.read(chunk.cells[n], name, partial(self._describe, chunk, n)))
             for n, name in zip(positions, names, strict=True)
         ]
-        block = np.hstack([array.reshape(len(array), -1) for array in arrays])
+        flat = [array.reshape(len(array), -1) for array in arrays]
+        block = np.hstack(flat) if len(flat) > 1 else flat[0]
         numbered = len(arrays) > 1 or (arrays[0].ndim == 1 and names[0].endswith(("0", "0]")))
         shape = block.shape[1:] if numbered else arrays[0].shape[1:]
         if role not in self.layouts and (wanted := self._wanted.get(role)) is not None:
@@ -89,14 +99,19 @@ class Checker:
         width = layout.width if layout else block.shape[1] if role in VECTORS else 1
         if block.shape[1] != width:
             needs = f"the space {describe_space(layout.space)} has" if layout else "it must have"
-            raise InvalidInput(f"{role} has {block.shape[1]} numbers a row, but {needs} {width}")
+            remedy = f". If {names[0]} means something else, give --column {role}=" * (
+                role in FLAGS
+            )
+            raise InvalidInput(
+                f"{role} has {block.shape[1]} numbers a row, but {needs} {width}{remedy}"
+            )
         if self.shapes.setdefault(role, shape) != shape:
             where = self._describe(chunk, positions[0], 0)
             raise InvalidInput(f"{where}; the rows above have the shape {self.shapes[role]}")
         return block
 
     def _faults(self, role: str, block: AnyArray) -> Iterator[tuple[int, int, str]]:
-        if role in _FLAGS:
+        if role in FLAGS:
             yield from self._first(role, (block != 0) & (block != 1), "use true, false, 1 or 0")
             return
         advice = "use a finite number such as -1234.5, or give --decimal if it has thousands marks"

@@ -95,8 +95,9 @@ class Cutter:
             ENDING_UNSPECIFIED,
         )
         columns = (rows.episodes[lasts], lasts + self._rows, lengths, rows.rewards[lasts], endings)
+        lists = (column.tolist() for column in (*columns, rows.goes_on[lasts]))
         pieces = []
-        for key, row, steps, reward, ending in zip(*(c.tolist() for c in columns), strict=True):
+        for key, row, steps, reward, ending, goes_on in zip(*lists, strict=True):
             # A row's number makes the name, since a log may use an id again once it has ended.
             name, done, before = self._open.pop(key, (str(row), 0, 0.0))
             pieces.append(
@@ -108,7 +109,7 @@ class Cutter:
                     ending=ending,
                 )
             )
-            if not ending:
+            if goes_on or not ending:
                 self._open[key] = name, done + steps, reward
         return pieces
 

@@ -41,6 +41,8 @@ class Report:
     observation_space: Space
     action_space: Space
     ignored_columns: list[str]
+    notes: list[str]
+    """How the log was read, where that took more than its columns' names."""
     full_window: int
     """How many transitions the run's graph is built from, if it has more than that; else 0."""
     longest_window: int
@@ -65,7 +67,8 @@ def import_log(
     """Check every row of a log, then store those that the run lacks, creating the run if need be.
 
     Args:
-        path: A CSV, Parquet or NPZ file, or a Minari dataset's folder or id.
+        path: A CSV, Parquet, JSON, NPZ or HDF5 file, a folder of Parquet or JSON parts, or a
+            Minari dataset's folder or id.
         columns: The log's own names for some roles, such as `{"obs": ["x", "y"]}`.
         decimal: The decimal mark of a CSV file. Giving it also allows marks between thousands.
         observations: For a new run, how many values each element takes, or `"float"`.
@@ -111,6 +114,7 @@ def import_log(
             observation_space=spaces[0],
             action_space=spaces[1],
             ignored_columns=log.ignored,
+            notes=log.notes,
             full_window=kept if transitions > kept else 0,
             longest_window=longest_window(log.observations),
         )

@@ -7,6 +7,7 @@ from gymnasium import spaces
 
 from davf.arrays import AnyArray
 from davf.errors import InvalidInput
+from davf.layout import Layout
 from davf.spaces import Space
 
 Kind: TypeAlias = int | Literal["float"] | None
@@ -18,7 +19,9 @@ _ZERO_BASED = 256  # Actions that begin below this are taken to count from 0.
 class Extent:
     """The range and the type of the rows seen so far."""
 
-    def __init__(self) -> None:
+    def __init__(self, ranged: bool) -> None:
+        """Unless `ranged`, only the type is followed, which is much quicker."""
+        self._ranged = ranged
         self.ends: AnyArray | None = None
         """Two rows: each element's lowest value, and its highest."""
         self._floats: set[np.dtype[Any]] = set()
@@ -27,16 +30,23 @@ class Extent:
         """Take in more rows."""
         if rows.dtype.kind == "f":
             self._floats.add(rows.dtype)
+        if not self._ranged:
+            return
         columns = np.asfortranarray(rows)  # Reducing along memory is many times faster.
         ends = [columns.min(axis=0), columns.max(axis=0), *([] if self.ends is None else self.ends)]
         self.ends = np.stack([np.min(ends, axis=0), np.max(ends, axis=0)])
+
+    def fits(self, layout: Layout) -> bool:
+        """Whether every row so far is within the layout's bounds."""
+        assert self.ends is not None
+        low, high = self.ends.astype(layout.dtype)
+        return bool((layout.low <= low).all() and (high <= layout.high).all())
 
     def observation_space(self, shape: tuple[int, ...]) -> Space:
         """Return a space with no bounds, since the next file may go where this one did not."""
         if self._floats:
             return _floats(shape, np.result_type(np.float32, *self._floats))
-        widest = np.iinfo(np.int64)
-        return spaces.Box(np.full(shape, widest.min), np.full(shape, widest.max), shape, np.int64)
+        return _integers(shape, np.dtype(np.int64))
 
     def action_space(self, shape: tuple[int, ...]) -> Space:
         """Return the smallest space of whole actions, since tables have a column for each."""
@@ -57,6 +67,11 @@ def declared_space(kind: int | str, shape: tuple[int, ...]) -> Space:
     return _counted(np.full(shape, kind).ravel(), np.zeros(shape, np.int64).ravel(), shape)
 
 
+def without_bounds(layout: Layout) -> Layout:
+    """Return the layout in which each Box takes any number of its type."""
+    return Layout.of(_without_bounds(layout.space), layout.what)
+
+
 def describe_space(space: Space) -> str:
     """Return a space as one line.
 
@@ -71,6 +86,23 @@ def describe_space(space: Space) -> str:
         if (space.low == ends[0]).all() and (space.high == ends[1]).all():
             return f"Box(any {dtype}, shape {space.shape})"
     return " ".join(str(space).split())
+
+
+def _without_bounds(space: Space) -> Space:
+    if isinstance(space, spaces.Dict):
+        return spaces.Dict([(key, _without_bounds(part)) for key, part in space.items()])
+    if isinstance(space, spaces.Tuple):
+        return spaces.Tuple(map(_without_bounds, space))
+    if not isinstance(space, spaces.Box) or space.low.dtype == bool:
+        return space
+    if space.low.dtype.kind == "f":
+        return _floats(space.shape, space.low.dtype)
+    return _integers(space.shape, space.low.dtype)
+
+
+def _integers(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Space:
+    low, high = (np.full(shape, end, dtype) for end in (np.iinfo(dtype).min, np.iinfo(dtype).max))
+    return spaces.Box(low, high, shape, dtype.type)
 
 
 def _floats(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Space:

@@ -1,7 +1,6 @@
 """Reads and checks a whole log, before anything is stored."""
 
 import csv
-import re
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
@@ -15,23 +14,31 @@ import pyarrow as pa
 from davf.data.check import Checker
 from davf.data.columns import Renames
 from davf.data.episodes import Census
-from davf.data.infer import Extent, Kind
-from davf.data.read_arrays import read_npz, read_parquet
+from davf.data.formats import format_of
+from davf.data.infer import Extent, Kind, without_bounds
+from davf.data.read_arrays import read_hdf5, read_npz
 from davf.data.read_csv import read_csv
 from davf.data.read_minari import read_minari
+from davf.data.read_parts import read_json, read_parquet
 from davf.data.rows import Spool
 from davf.data.source import Source
+from davf.data.successors import Successors
 from davf.errors import DavfError, InvalidInput
 from davf.layout import Layout
 
 Wanted: TypeAlias = tuple[Layout | Kind, Layout | Kind]
 """What is known beforehand of the observations, and of the actions."""
 
-_READERS = {".parquet": read_parquet, ".pq": read_parquet, ".npz": read_npz}
-_MINARI_ID = re.compile(r"\w[\w/-]*-v\d+")
+_READERS = {
+    "CSV": read_csv,
+    "Parquet": read_parquet,
+    "JSON": read_json,
+    "NPZ": read_npz,
+    "HDF5": read_hdf5,
+}
 # All that the formats' libraries raise for a damaged file.
 _UNREADABLE = (
-    *(OSError, ValueError, EOFError, KeyError, RuntimeError),
+    *(OSError, ValueError, EOFError, KeyError, RuntimeError, OverflowError),
     *(csv.Error, zipfile.BadZipFile, zlib.error, pa.ArrowException),
 )
 
@@ -46,6 +53,7 @@ class Log:
     actions: Layout
     rewarded: int
     ignored: list[str]
+    notes: list[str]
 
 
 @contextmanager
@@ -58,24 +66,30 @@ def read_log(
 ) -> Iterator[Log]:
     """Read a log into a spool that lasts as long as the block."""
     with closing(Spool()) as spool:
-        try:
-            log = _read(_open(path, renames, wanted), spool, decimal, wanted, progress)
-        except DavfError as error:
-            raise type(error)(f"{path}: {error}") from None
-        except _UNREADABLE as error:
-            reason = " ".join(str(getattr(error, "strerror", None) or error).split())
-            raise InvalidInput(f"cannot read {path}: {reason}") from None
+        with reading(path):
+            log = _read(open_log(path, renames, wanted), spool, decimal, wanted, progress)
         yield log
 
 
-def _open(path: Path, renames: Renames, wanted: Wanted) -> Source:
-    if path.is_dir() or (not path.exists() and _MINARI_ID.fullmatch(path.as_posix())):
-        if renames:
-            raise InvalidInput("a Minari dataset has no columns to map; leave out --column")
-        return read_minari(path, [known for known in wanted if isinstance(known, Layout)])
-    if not path.is_file():
-        raise InvalidInput("save it as a file first" if path.exists() else "there is no such file")
-    return _READERS.get(path.suffix.lower(), read_csv)(path, renames)
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Name the log in whatever goes wrong in the block."""
+    try:
+        yield
+    except DavfError as error:
+        raise type(error)(f"{path}: {error}") from None
+    except _UNREADABLE as error:
+        reason = " ".join(str(getattr(error, "strerror", None) or error).split())
+        raise InvalidInput(f"cannot read {path}: {reason}") from None
+
+
+def open_log(path: Path, renames: Renames, wanted: Wanted) -> Source:
+    """Open a log in any format."""
+    if (form := format_of(path)) != "Minari":
+        return _READERS[form](path, renames)
+    if renames:
+        raise InvalidInput("a Minari dataset has no columns to map; leave out --column")
+    return read_minari(path, [known for known in wanted if isinstance(known, Layout)])
 
 
 def _read(
@@ -86,23 +100,38 @@ def _read(
     progress: Callable[[float], object],
 ) -> Log:
     declared = source.layouts or (None, None)
-    known = [own if given is None else given for given, own in zip(wanted, declared, strict=True)]
+    known = [
+        without_bounds(own) if given is None and own else given
+        for given, own in zip(wanted, declared, strict=True)
+    ]
     checker = Checker(source, known[0], known[1], decimal)
-    census, seen, taken, rewarded = Census(), Extent(), Extent(), 0
-    with closing(source.chunks) as chunks:
-        for chunk in chunks:
-            rows = checker.check(chunk)
+    successors = None if "next_obs" in source.columns.roles else Successors()
+    census, rewarded = Census(), 0
+    seen, taken = (Extent(ranged) for ranged in (bool(source.layouts), True))
+    for chunk, rows in checker.checked():
+        rows = successors.pair(rows)[0] if successors else rows
+        if len(rows.rewards):
             spool.append(rows)
             census.add(rows)
             seen.add(rows.observations)
             seen.add(rows.next_observations)
             taken.add(rows.actions)
             rewarded += int((rows.rewards != 0).sum())
-            progress(chunk.done)
+        progress(chunk.done)
     if not len(spool):
-        raise InvalidInput("it has no rows")
-    checker.numbers.check_marks()
+        raise InvalidInput("it has no next observations, and no episode of more than one row")
+    notes = [*source.columns.notes, *source.notes]
+    if spare := checker.rows - len(spool):
+        notes.append(f"no transition is made of the last row of a cut episode: {spare:,} in all")
     layouts, shapes = checker.layouts, checker.shapes
-    observations = layouts.get("obs") or Layout.of(seen.observation_space(shapes["obs"]))
-    actions = layouts.get("action") or Layout.of(taken.action_space(shapes["action"]), "action")
-    return Log(spool, census, observations, actions, rewarded, source.columns.ignored)
+    found = [
+        layouts.get("obs") or Layout.of(seen.observation_space(shapes["obs"])),
+        layouts.get("action") or Layout.of(taken.action_space(shapes["action"]), "action"),
+    ]
+    for index, (own, extent) in enumerate(zip(declared, (seen, taken), strict=True)):
+        if own and wanted[index] is None:
+            if extent.fits(own):
+                found[index] = own
+            else:
+                notes.append(f"some {own.what}s pass the dataset's bounds, so the run has none")
+    return Log(spool, census, found[0], found[1], rewarded, source.columns.ignored, notes)

@@ -7,7 +7,7 @@ import csv
 import io
 import os
 import reprlib
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from functools import partial, reduce
 from itertools import islice
 from pathlib import Path
@@ -29,24 +29,36 @@ _BLANK = " \t\r\n\v\f"
 
 def read_csv(path: Path, renames: Renames) -> Source:
     """Open a CSV file, which may be compressed with gzip."""
-    file = _CsvFile(path, renames)
+    file = CsvFile(path, renames)
     return Source(file.columns, file.chunks(), file.delimiter)
 
 
-class _CsvFile:
+def compression_of(path: Path) -> str | None:
+    """Return Arrow's name for how a file is compressed."""
+    return "gzip" if path.suffix.lower() == ".gz" else None
+
+
+def is_blank(cells: Iterable[str]) -> bool:
+    """Whether cells hold nothing but spaces."""
+    return not "".join(cells).strip(_BLANK)
+
+
+class CsvFile:
+    """A file whose header has been found."""
+
     def __init__(self, path: Path, renames: Renames) -> None:
         self._path = path
-        self._compression = "gzip" if path.suffix.lower() == ".gz" else None
-        self.columns, self.delimiter, self._header_line = self._find_header(renames)
-        self._width = self._find_width()
+        self._compression = compression_of(path)
+        self.columns, self.delimiter, self.header_line = self._find_header(renames)
+        self.width = self._find_width()
         self._checked = False
 
     def chunks(self) -> Generator[Chunk, None, None]:
         """Yield the rows that are not blank, as text."""
-        if not self._width:
+        if not self.width:
             return
         used, rows = self.columns.used, 0
-        texts = [*set(range(self._width)).difference(used), *self.columns.roles.get("episode", ())]
+        texts = [*set(range(self.width)).difference(used), *self.columns.roles.get("episode", ())]
         for batch, done in self._batches():
             # A stray quote in a column that need not hold numbers would swallow the rows below it.
             if any(_spans_lines(batch[position]) for position in texts):
@@ -70,11 +82,11 @@ class _CsvFile:
 
     def _parse(self, on_uneven_row: Any) -> Iterator[tuple[pa.RecordBatch, float]]:
         """Yield blocks of rows, each with the share of the file that has been read."""
-        names = [str(position) for position in range(self._width)]
+        names = [str(position) for position in range(self.width)]
         reading = pyarrow.csv.ReadOptions(
             column_names=names,
-            skip_rows=self._header_line,
-            block_size=min(_BLOCK_BYTES, max(1 << 20, self._width << 16)),
+            skip_rows=self.header_line,
+            block_size=min(_BLOCK_BYTES, max(1 << 20, self.width << 16)),
             use_threads=False,
         )
         parsing = pyarrow.csv.ParseOptions(
@@ -90,7 +102,7 @@ class _CsvFile:
 
     def _find_header(self, renames: Renames) -> tuple[Columns, str, int]:
         """Take the first line, and the delimiter, that give every role a column."""
-        with self._text() as text:
+        with self.text() as text:
             lines = list(islice(io.StringIO(text.read(_BLOCK_BYTES), newline=""), _HEADER_LINES))
         if any("\0" in line for line in lines):
             raise InvalidInput("it is not UTF-8 text. Save it as CSV UTF-8, Parquet or NPZ")
@@ -125,7 +137,7 @@ class _CsvFile:
         lines = (
             line
             for line, cells in self._records()
-            if any(cells[position].strip(_BLANK) for position in used)
+            if not is_blank(cells[position] for position in used)
         )
         return f"line {next(islice(lines, rows_before + row, None))}"
 
@@ -133,32 +145,33 @@ class _CsvFile:
         """Raise at the first row that is uneven or badly quoted. It is slow, so is done once."""
         checked, self._checked = self._checked, True
         for line, cells in () if checked else self._records(strict=True):
-            if len(cells) != self._width:
+            if len(cells) != self.width:
                 raise InvalidInput(
-                    f"line {line} should have {self._width} cells, but has {len(cells)}: "
+                    f"line {line} should have {self.width} cells, but has {len(cells)}: "
                     f"{reprlib.repr(self.delimiter.join(cells))}. Give each column a cell, and "
                     f"put quotes around a cell that holds {self.delimiter!r}"
                 )
 
     def _records(self, strict: bool = False) -> Iterator[tuple[int, list[str]]]:
         """Yield the cells of each row that has any, with the line that the row begins on."""
-        with self._text() as text:
-            lines = islice(text, self._header_line, None)
+        with self.text() as text:
+            lines = islice(text, self.header_line, None)
             reader = csv.reader(lines, delimiter=self.delimiter, strict=strict)
-            line = self._header_line + 1
+            line = self.header_line + 1
             try:
                 for cells in reader:
-                    if "".join(cells).strip(_BLANK):
+                    if not is_blank(cells):
                         yield line, cells
-                    line = self._header_line + reader.line_num + 1
+                    line = self.header_line + reader.line_num + 1
             except csv.Error as error:
                 raise InvalidInput(
                     f"line {line} has a quote that is not closed where its cell ends ({error})"
                 ) from None
 
-    def _text(self) -> io.TextIOWrapper:
+    def text(self, encoding: str = "utf-8-sig", errors: str = "replace") -> io.TextIOWrapper:
+        """Open the file from its beginning."""
         stream = pa.input_stream(pa.OSFile(os.fsencode(self._path)), compression=self._compression)
-        return io.TextIOWrapper(stream, "utf-8-sig", errors="replace", newline="")
+        return io.TextIOWrapper(stream, encoding, errors, newline="")
 
 
 def _blank(text: pa.Array) -> pa.Array:

@@ -1,6 +1,6 @@
 """Reads a Minari dataset that is on this machine."""
 
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -8,10 +8,16 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from davf.data.columns import ROLES, Columns
+from davf.data.columns import Columns
+from davf.data.infer import without_bounds
 from davf.data.source import Chunk, Source
 from davf.errors import InvalidInput
 from davf.layout import Layout
+
+_HEADER = ("episode", "obs", "action", "reward", "next_obs", "terminated", "truncated")
+_JPEG_START = b"\xff\xd8\xff"
+_DIMMEST_PICTURE = 64  # JPEG errs by several levels, which ruins numbers that all lie below this.
+_RECORD_AGAIN = "Record the dataset again with jpeg_encoding=False"
 
 
 def read_minari(path: Path, known: Sequence[Layout]) -> Source:
@@ -29,18 +35,15 @@ def read_minari(path: Path, known: Sequence[Layout]) -> Source:
         texts = [key for key, part in space.items() if isinstance(part, spaces.Text)]
         space = spaces.Dict([(key, part) for key, part in space.items() if key not in texts])
     declared = Layout.of(space), Layout.of(dataset.action_space, "action")
-    observations, actions = (
-        next((other for other in known if other.what == own.what and other.matches(own)), own)
-        for own in declared
-    )
-    columns = Columns([*ROLES, *(f"observations[{key!r}]" for key in texts)], {})
-    chunks = _chunks(dataset, observations, actions)
-    return Source(columns, chunks, layouts=(observations, actions))
+    observations, actions = (_in_known_order(own, known) for own in declared)
+    columns = Columns([*_HEADER, *(f"observations[{key!r}]" for key in texts)], {})
+    notes: list[str] = []
+    chunks = _chunks(dataset, without_bounds(observations), without_bounds(actions), notes)
+    return Source(columns, chunks, layouts=(observations, actions), notes=notes)
 
 
-def _load(path: Path) -> Any:
-    import minari
-    from minari.dataset.minari_storage import MinariStorage
+def data_folder(path: Path) -> Path:
+    """Return the folder that holds a dataset's episodes and its metadata."""
     from minari.storage.datasets_root_dir import get_dataset_path
 
     root = path if path.is_dir() else get_dataset_path(path.as_posix())
@@ -50,15 +53,34 @@ def _load(path: Path) -> Any:
             f"there is no Minari dataset in {root}. Name a log's file, or a dataset that "
             "`minari list local` shows"
         )
+    return folder
+
+
+def _in_known_order(own: Layout, known: Sequence[Layout]) -> Layout:
+    alike = (other for other in known if without_bounds(other).matches(without_bounds(own)))
+    return next((other for other in alike if other.what == own.what), own)
+
+
+def _load(path: Path) -> Any:
+    import minari
+    from minari.dataset.minari_storage import MinariStorage
+
+    folder = data_folder(path)
     # Minari would learn the spaces by running whatever code the dataset names.
     if not {"observation_space", "action_space"} <= MinariStorage.read_raw_metadata(folder).keys():
         raise InvalidInput("the dataset does not record its spaces; save it again with Minari")
     return minari.MinariDataset(folder)
 
 
-def _chunks(dataset: Any, observations: Layout, actions: Layout) -> Generator[Chunk, None, None]:
+def _chunks(
+    dataset: Any, observations: Layout, actions: Layout, notes: list[str]
+) -> Generator[Chunk, None, None]:
+    brightest: dict[str, int] = {}
+    lossy = dataset.storage.metadata.get("jpeg_encoding", True)
     for count, episode in enumerate(dataset.iterate_episodes(), 1):
         seen = episode.observations
+        for name, frames in _from_jpeg(dataset.observation_space, seen) if lossy else ():
+            brightest[name] = max(brightest.get(name, 0), int(frames.max()))
         if isinstance(observations.space, spaces.Dict):
             seen = {key: seen[key] for key in observations.space}
         try:
@@ -74,3 +96,26 @@ def _chunks(dataset: Any, observations: Layout, actions: Layout) -> Generator[Ch
         if len(taken):
             locate = partial("episode {}, step {}".format, episode.id)
             yield Chunk(dict(enumerate(cells)), locate, count / len(dataset))
+    for name, highest in brightest.items():
+        if highest < _DIMMEST_PICTURE:
+            raise InvalidInput(
+                f"Minari stored {name} as JPEG, though they are grids of numbers up to {highest}, "
+                f"so distinct states have merged. {_RECORD_AGAIN}"
+            )
+        notes.append(f"Minari stored {name} as JPEG, so states that differ little may have merged")
+
+
+def _from_jpeg(space: Any, seen: Any, name: str = "observations") -> Iterator[tuple[str, Any]]:
+    """Yield the parts of an episode's observations that Minari has decoded from JPEG."""
+    from minari.dataset.minari_storage import is_image_space
+
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        for key, part in space.items() if isinstance(space, spaces.Dict) else enumerate(space):
+            yield from _from_jpeg(part, seen[key], f"{name}[{key!r}]")
+    elif is_image_space(space):
+        yield name, seen
+    elif np.shape(seen[0]) != space.shape and np.asarray(seen[0]).tobytes()[:3] == _JPEG_START:
+        # Minari 0.5.3 encodes any array of bytes, but decodes only those that it takes for images.
+        raise InvalidInput(
+            f"Minari stored {name} as JPEG, which does not keep their numbers. {_RECORD_AGAIN}"
+        )

@@ -4,7 +4,7 @@ import hashlib
 import os
 import tempfile
 from bisect import bisect_right
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,6 +23,17 @@ class Rows(NamedTuple):
     next_observations: AnyArray
     terminated: Bools
     truncated: Bools
+    goes_on: Bools
+    """Marks a termination that the trajectory went on from, so that the next row is no start."""
+
+    @classmethod
+    def join(cls, parts: Sequence[Sequence[AnyArray]]) -> "Rows":
+        """Return the rows of several parts, one after another."""
+        return cls._make(np.concatenate(column) for column in zip(*parts, strict=True))
+
+    def take(self, rows: Ints) -> "Rows":
+        """Return the rows of these numbers."""
+        return Rows._make(column.take(rows, axis=0) for column in self)
 
 
 class _Column(NamedTuple):
@@ -55,7 +66,7 @@ class Spool:
                 break
             wanted = range(self._starts[chunk + 1] - first)[max(0, start - first) : stop - first]
             parts.append([self._read(column, wanted) for column in self._chunks[chunk]])
-        return Rows._make(np.concatenate(column) for column in zip(*parts, strict=True))
+        return Rows.join(parts)
 
     def digests(self, lengths: Collection[int]) -> dict[int, str]:
         """Return a digest of the first so many rows, for each of `lengths`, in one pass.
@@ -65,7 +76,8 @@ class Spool:
         running, digests = hashlib.sha256(), {}
         waiting = sorted(lengths, reverse=True)
         for start, stop in zip(self._starts, self._starts[1:], strict=False):
-            codes = np.column_stack([_codes(column) for column in self.read(start, stop)])
+            *told, _goes_on = self.read(start, stop)
+            codes = np.column_stack([_codes(column) for column in told])
             codes, hashed = np.ascontiguousarray(codes), 0
             while waiting and waiting[-1] <= stop:
                 length = waiting.pop()

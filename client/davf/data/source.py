@@ -1,7 +1,7 @@
 """What every reader gives: a header, then chunks of cells that are not yet checked."""
 
 from collections.abc import Callable, Generator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from davf.data.columns import Columns
@@ -21,6 +21,10 @@ class Chunk:
     """Says where one of these rows is in the file, such as `line 12`."""
     done: float
     """The share of the file that has been read."""
+    environments: int = 1
+    """How many environments the rows come from, in turn."""
+    place: int | None = None
+    """How many rows the file has before these, for a reader that may skip or reorder them."""
 
 
 @dataclass(frozen=True)
@@ -33,6 +37,8 @@ class Source:
     """What parts the cells, which hints at how numbers are written."""
     layouts: tuple[Layout, Layout] | None = None
     """Of the observations and the actions, if the log declares its spaces."""
+    notes: list[str] = field(default_factory=list)
+    """What the user should know of how it was read. Reading the chunks may add to it."""
 
 
 def row_locator(rows_before: int) -> Callable[[int], str]:

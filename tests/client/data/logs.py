@@ -2,12 +2,34 @@
 
 import csv
 from collections import Counter
+from importlib.util import find_spec
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet
+from gymnasium import spaces
+
+from tests.support import need
 
 HEADER = "episode,obs,action,reward,next_obs,terminated,truncated"
+D4RL = {
+    "obs": "observations",
+    "action": "actions",
+    "reward": "rewards",
+    "next_obs": "next_observations",
+    "terminated": "terminals",
+    "truncated": "timeouts",
+}
+RLLIB = {
+    "episode": "eps_id",
+    "obs": "obs",
+    "action": "actions",
+    "reward": "rewards",
+    "next_obs": "new_obs",
+    "terminated": "terminateds",
+    "truncated": "truncateds",
+}
+BUFFER_STEPS = 50
 
 
 def random_log(seed, count=300, lanes=1, jumps=0.0, flagged=True):
@@ -42,6 +64,50 @@ def save(rows, path):
     return path
 
 
+def arrays(rows, names):
+    return {names[key]: np.array([row[key] for row in rows]) for key in rows[0] if key in names}
+
+
+def save_arrays(named, path):
+    if path.suffix == ".npz":
+        np.savez(path, **named)
+        return path
+    need(find_spec("h5py"), "the hdf5 extra is not installed")
+    import h5py
+
+    with h5py.File(path, "w") as file:
+        for name, array in named.items():
+            file.create_dataset(name, data=array, compression="gzip" if np.ndim(array) else None)
+    return path
+
+
+def save_parts(rows, folder):
+    """Write 25 rows a file, under names whose alphabetical order is wrong."""
+    (folder / "run-1").mkdir(parents=True)
+    for number, start in enumerate(range(0, len(rows), 25)):
+        table = pa.Table.from_pylist(rows[start : start + 25])
+        pyarrow.parquet.write_table(table, folder / "run-1" / f"part-{number}.parquet")
+    return folder
+
+
+def fill_buffer(environments, steps, **options):
+    """Return the attributes of Stable-Baselines3's own buffer, and the rows that it was given."""
+    need(find_spec("stable_baselines3"), "the agents extra is not installed")
+    from stable_baselines3.common.buffers import ReplayBuffer
+
+    size, rows = BUFFER_STEPS * environments, []
+    buffer = ReplayBuffer(
+        size, spaces.Discrete(9), spaces.Discrete(3), "cpu", environments, **options
+    )
+    for step in zip(*(random_log(seed, steps) for seed in range(environments)), strict=True):
+        now = arrays(step, {key: key for key in step[0]})
+        infos = [{"TimeLimit.truncated": row["truncated"] > row["terminated"]} for row in step]
+        done = now["terminated"] | now["truncated"]
+        buffer.add(now["obs"], now["next_obs"], now["action"], now["reward"], done, infos)
+        rows += [row | {"episode": lane} for lane, row in enumerate(step)]
+    return dict(vars(buffer)), rows
+
+
 def expected(*logs):
     """Return the edges, their rewards, the starts and the goals, one row at a time."""
     edges, rewards, starts, goals = Counter(), Counter(), Counter(), Counter()
@@ -52,7 +118,7 @@ def expected(*logs):
             edges[edge] += 1
             rewards[edge] += row["reward"]
             starts[row["obs"]] += row["episode"] not in last_rewards
-            goals[row["obs"]] += row["reward"] > 0 >= last_rewards.pop(row["episode"], 0)
+            goals[row["obs"]] += last_rewards.pop(row["episode"], 0) <= 0 < row["reward"]
             if not (row["terminated"] or row["truncated"]):
                 last_rewards[row["episode"]] = row["reward"]
     return edges, rewards, starts, goals

@@ -5,7 +5,7 @@ import pytest
 from gymnasium import spaces
 
 import davf
-from davf.data import read_arrays, segments
+from davf.data import read_arrays, read_parts, segments
 from davf.data.importing import import_log
 from tests.client.data.logs import HEADER, expected, held, random_log, save
 
@@ -15,6 +15,7 @@ def small_pieces(monkeypatch):
     """Make a few hundred rows cross many chunks and batches."""
     monkeypatch.setattr(segments, "_BATCH_ROWS", 16)
     monkeypatch.setattr(read_arrays, "CHUNK_CELLS", 160)
+    monkeypatch.setattr(read_parts, "CHUNK_CELLS", 160)
 
 
 def interrupt(stage, done):

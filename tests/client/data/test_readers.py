@@ -32,7 +32,7 @@ GERMAN = CLEAN.replace(",", ";").replace(".", ",")
 
 def read(path, columns=None, decimal=None):
     with read_log(path, columns or {}, decimal, (None, None), lambda done: None) as log:
-        return [column.tolist() for column in log.spool.read(0, len(log.spool))], log
+        return [column.tolist() for column in log.spool.read(0, len(log.spool))[:7]], log
 
 
 @pytest.fixture
