@@ -13,6 +13,7 @@ from davf.cli.output import Result, counted, progress_bars
 from davf.client import Client
 from davf.errors import InvalidInput
 from davf.layout import Layout
+from davf.table import Table
 
 # `start_diffusion` would take these for its own arguments, not for options.
 _NOT_OPTIONS = {
@@ -24,18 +25,23 @@ _NOT_OPTIONS = {
 _PUNCTUATION = str.maketrans(dict.fromkeys(",;()[]", " "))
 
 
-def diffuse(client: Client, arguments: Namespace) -> Result:
+def make_table(client: Client, arguments: Namespace, options: dict[str, Any]) -> Table:
     """Make a table, or find the one that these options have made already."""
-    for name in _NOT_OPTIONS.keys() & arguments.options.keys():
+    for name in _NOT_OPTIONS.keys() & options.keys():
         raise InvalidInput(f"there is no option --{name}; {_NOT_OPTIONS[name]}")
     run = client.get_run(arguments.run)
     job = run.start_diffusion(
         sources=_observations(arguments.source, "--source", run.observations),
         sinks=_observations(arguments.sink, "--sink", run.observations),
-        **arguments.options,
+        **options,
     )
     with progress_bars() as show:
-        table = job.result(arguments.timeout, partial(show, "diffusing"))
+        return job.result(arguments.timeout, partial(show, "diffusing"))
+
+
+def diffuse(client: Client, arguments: Namespace) -> Result:
+    """Make a table, and say what it holds."""
+    table = make_table(client, arguments, arguments.options)
     info, low, high = table.info, table.node_values.min(), table.node_values.max()
     lines = [
         f"Table {info.version} of {info.run!r}: {info.method} spread {info.signal} over "

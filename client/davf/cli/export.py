@@ -1,18 +1,15 @@
 """`davf export`."""
 
-import os
-import shutil
 import sys
-import tempfile
 from argparse import Namespace
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from pathlib import Path
 from typing import IO, Any
 
 from davf.cli.output import Result, counted
 from davf.client import Client
 from davf.data import export as writers
+from davf.data.replacing import replacing
 from davf.errors import InvalidInput
 from davf.run import Run
 from davf.table import Table
@@ -42,15 +39,12 @@ def export(client: Client, arguments: Namespace) -> Result | None:
         _WRITERS[what][form](content, sys.stdout.buffer)
         sys.stdout.buffer.flush()
         return None
-    try:
-        with _replacing(Path(target)) as draft:
-            if what == "table":
-                content.save(draft)
-            else:
-                with draft.open("wb") as file:
-                    _WRITERS[what][form](content, file)
-    except OSError as error:
-        raise InvalidInput(f"cannot write {target}: {error.strerror or error}") from None
+    with replacing(Path(target)) as draft:
+        if what == "table":
+            content.save(draft)
+        else:
+            with draft.open("wb") as file:
+                _WRITERS[what][form](content, file)
     data = {"run": arguments.run, "what": what, "format": form, "file": target}
     data |= {f"{noun}s": count for noun, count in counts.items()}
     held = " and ".join(counted(count, noun) for noun, count in counts.items())
@@ -92,18 +86,3 @@ def _fetch(run: Run, arguments: Namespace) -> tuple[Any, dict[str, int]]:
         return episodes, {"episode": len(episodes)}
     table = run.table(arguments.version)
     return table, {"node": len(table)}
-
-
-@contextmanager
-def _replacing(path: Path) -> Iterator[Path]:
-    """Replace a file only once the new one is complete. A pipe or a device is written in place."""
-    if path.exists() and not path.is_file():
-        yield path
-        return
-    path = path.resolve()
-    with tempfile.TemporaryDirectory(prefix=".davf-", dir=path.parent) as folder:
-        draft = Path(folder, path.name)
-        yield draft
-        if path.exists():
-            shutil.copymode(path, draft)
-        os.replace(draft, path)

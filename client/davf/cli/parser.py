@@ -9,9 +9,12 @@ from typing import Any, NoReturn
 from davf.errors import InvalidInput
 
 _LOCAL_ADDRESS = "127.0.0.1:50051"
+_COMMON_FLAGS = ("--address", "--json", "--help")
+_DIFFUSE_FLAGS = (*_COMMON_FLAGS, "--source", "--sink", "--timeout")
 _OWN_FLAGS = {  # Of the commands that pass their other flags on to the server.
-    "diffuse": ("--address", "--json", "--help", "--source", "--sink", "--timeout"),
-    "export": ("--address", "--json", "--help", "--version", "--format"),
+    "diffuse": _DIFFUSE_FLAGS,
+    "shape": (*_DIFFUSE_FLAGS, "--column", "--decimal", "--version"),
+    "export": (*_COMMON_FLAGS, "--version", "--format"),
 }
 
 
@@ -88,6 +91,8 @@ def _build() -> _Parser:
     passed = "Any other --name VALUE is a diffusion option (docs/options.md), such as "
     epilog = passed + "--method gcn, --signal novelty or --seed 1."
     _add_diffuse(command("diffuse", "diffuse:diffuse", "make a table of a run's values", epilog))
+    summary = "write a log again with shaped rewards and values"
+    _add_shape(command("shape", "shaping:shape", summary, epilog))
     summary = "write a run's values, episodes or graph to a file"
     epilog = passed + "those that shape a landmarks or radius graph."
     _add_export(command("export", "export:export", summary, epilog))
@@ -96,19 +101,30 @@ def _build() -> _Parser:
     return parser
 
 
-def _add_import(parser: _Parser) -> None:
+def _add_log(parser: _Parser) -> None:
     add = parser.add_argument
-    add("file", metavar="FILE", help="CSV, Parquet or NPZ, or a Minari dataset's folder or id")
-    add("--dry-run", action="store_true", help="check the log and show its spaces; store nothing")
+    add(
+        "file",
+        metavar="LOG",
+        help="a CSV, Parquet, JSON, NPZ or HDF5 file, a folder of Parquet or JSON parts, or a "
+        "Minari dataset's folder or id",
+    )
     add(
         "--column",
         action="append",
         default=[],
         type=_rename,
-        metavar="ROLE=NAME[,NAME...]",
-        help="the log's name for episode, obs, action, reward, next_obs, terminated or truncated",
+        metavar="ROLE=[NAME,...]",
+        help="the log's name for episode, obs, action, reward, next_obs, terminated, truncated, "
+        "done, mask or valid; no name says that it has none",
     )
     add("--decimal", choices=[".", ","], metavar="MARK", help=". or , (allows thousands marks too)")
+
+
+def _add_import(parser: _Parser) -> None:
+    _add_log(parser)
+    add = parser.add_argument
+    add("--dry-run", action="store_true", help="check the log and show its spaces; store nothing")
     add = parser.add_argument_group("for a new run").add_argument
     for what in ("observations", "actions"):
         add(f"--{what}", type=_kind, metavar="N|float", help="0 to N-1, or floats (default: infer)")
@@ -131,6 +147,14 @@ def _add_diffuse(parser: _Parser) -> None:
     )
 
 
+def _add_shape(parser: _Parser) -> None:
+    _add_log(parser)
+    add = parser.add_argument
+    add("output", metavar="COPY", help="where to write it, in the log's own format")
+    add("--version", type=int, metavar="N", help="of a table to use (default: diffuse one)")
+    _add_diffuse(parser)
+
+
 def _add_export(parser: _Parser) -> None:
     add = parser.add_argument
     add(
@@ -146,10 +170,10 @@ def _add_export(parser: _Parser) -> None:
 
 
 def _rename(text: str) -> tuple[str, list[str]]:
-    role, _, names = text.partition("=")
-    if not names:
+    role, equals, names = text.partition("=")
+    if not equals:
         raise argparse.ArgumentTypeError(f"expected ROLE=NAME, such as obs=state; got {text!r}")
-    return role.strip().lower().replace("-", "_"), names.split(",")
+    return role.strip().lower().replace("-", "_"), names.split(",") if names else []
 
 
 def _kind(text: str) -> int | str:

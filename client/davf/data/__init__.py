@@ -1,1 +1,1 @@
-"""Logged transitions in (`davf.data.importing`); values, episodes and graphs out (`export`)."""
+"""Logs in (`importing`) and out again (`shaping`); values, episodes and graphs out (`export`)."""

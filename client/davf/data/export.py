@@ -9,11 +9,11 @@ from typing import IO, Any
 import numpy as np
 
 from davf.arrays import AnyArray
+from davf.data.formulas import as_text
 from davf.graph import Graph
 from davf.records import Episode
 from davf.table import SINK, SOURCE, Table
 
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
 _GRAPHML_TYPES = {"b": "boolean", "i": "long", "u": "long", "f": "double"}
 _GRAPHML_ROWS = 1 << 12
 
@@ -145,7 +145,6 @@ def _actions(table: Table) -> AnyArray:
 
 
 def _cell(value: object) -> object:
-    """Keep a spreadsheet from running a writer's name as a formula."""
-    if isinstance(value, str) and value.lstrip(" ").startswith(_FORMULA_STARTS):
-        return "'" + value
+    if isinstance(value, str):
+        return as_text(value)
     return str(value).lower() if isinstance(value, bool) else value
