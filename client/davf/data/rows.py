@@ -4,13 +4,15 @@ import hashlib
 import os
 import tempfile
 from bisect import bisect_right
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from davf.arrays import AnyArray, Bools, Floats, Ints
 from davf.errors import LimitExceeded
+
+_HASHED_CELLS = 1 << 15  # Larger blocks leave the cache, and each takes fresh pages.
 
 
 class Rows(NamedTuple):
@@ -48,6 +50,8 @@ class Spool:
         self._file = tempfile.TemporaryFile()  # noqa: SIM115  (`close` closes it.)
         self._chunks: list[list[_Column]] = []
         self._starts = [0]
+        self._hashes = [hashlib.sha256()]
+        """Of all the rows before each of `_starts`."""
 
     def __len__(self) -> int:
         return self._starts[-1]
@@ -56,6 +60,7 @@ class Spool:
         """Add rows at the end."""
         self._starts.append(len(self) + len(rows.rewards))
         self._chunks.append([self._write(column) for column in rows])
+        self._hashes.append(_hashed(self._hashes[-1], rows))
 
     def read(self, start: int, stop: int) -> Rows:
         """Return the rows from `start` up to `stop`."""
@@ -68,23 +73,16 @@ class Spool:
             parts.append([self._read(column, wanted) for column in self._chunks[chunk]])
         return Rows.join(parts)
 
-    def digests(self, lengths: Collection[int]) -> dict[int, str]:
-        """Return a digest of the first so many rows, for each of `lengths`, in one pass.
+    def digest(self, length: int) -> str:
+        """Return a digest of the first so many rows.
 
         It depends on the rows alone: not on the file's format, nor on how it was cut into chunks.
         """
-        running, digests = hashlib.sha256(), {}
-        waiting = sorted(lengths, reverse=True)
-        for start, stop in zip(self._starts, self._starts[1:], strict=False):
-            *told, _goes_on = self.read(start, stop)
-            codes = np.column_stack([_codes(column) for column in told])
-            codes, hashed = np.ascontiguousarray(codes), 0
-            while waiting and waiting[-1] <= stop:
-                length = waiting.pop()
-                running.update(codes[hashed : length - start].data)
-                digests[length], hashed = running.hexdigest()[:32], length - start
-            running.update(codes[hashed:].tobytes())
-        return digests
+        chunk = bisect_right(self._starts, length) - 1
+        start, running = self._starts[chunk], self._hashes[chunk]
+        if start < length:
+            running = _hashed(running, self.read(start, length))
+        return running.hexdigest()[:32]
 
     def close(self) -> None:
         """Free the disk."""
@@ -104,6 +102,16 @@ class Spool:
     def _read(self, column: _Column, rows: range) -> AnyArray:
         self._file.seek(column.offset + rows.start * column.row.itemsize)
         return np.frombuffer(self._file.read(len(rows) * column.row.itemsize), column.row)
+
+
+def _hashed(before: Any, rows: Rows) -> Any:
+    """Return a copy of a hash that has taken in more rows."""
+    *told, _goes_on = rows
+    after, step = before.copy(), max(1, _HASHED_CELLS // sum(column[:1].size for column in told))
+    for start in range(0, len(rows.rewards), step):
+        codes = np.column_stack([_codes(column[start : start + step]) for column in told])
+        after.update(np.ascontiguousarray(codes))
+    return after
 
 
 def _codes(numbers: AnyArray) -> Ints:

@@ -43,7 +43,7 @@ def plan(log: Log, run: Run | None) -> list[Segment]:
     """Cover the log with segments: those of earlier imports, then one for any rows after them."""
     length = len(log.spool)
     earlier = [segment for segment in _segments(run) if segment.stop <= length] if run else []
-    digests = log.spool.digests({length, *(segment.stop for segment in earlier)})
+    digests = {stop: log.spool.digest(stop) for stop in {length, *(s.stop for s in earlier)}}
     by_stop = {s.stop: s for s in earlier if s.start < s.stop and s.digest == digests[s.stop]}
     if length not in by_stop:
         cells = 2 * log.observations.width + log.actions.width
