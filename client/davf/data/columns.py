@@ -29,6 +29,8 @@ ROLES = tuple(_USUAL_NAMES)
 VECTORS = ("obs", "action", "next_obs")
 """The roles that may take several columns."""
 FLAGS = ("terminated", "truncated", "done", "mask", "valid")
+BUFFER_FLAGS = ("dones", "timeouts")
+"""Stable-Baselines3's names."""
 # A log may lack these roles, but a column with such a name suggests that it does not.
 _LOOKALIKES = {
     "reward": re.compile(r"rew(ard|s?$)|^(r[0-9t]?|gains?|scores?|payoffs?|costs?)$"),
@@ -86,7 +88,7 @@ class Columns:
     @property
     def is_replay_buffer(self) -> bool:
         """Whether the names are those of Stable-Baselines3's buffer."""
-        return {"dones", "timeouts"} <= set(self._plain)
+        return set(BUFFER_FLAGS) <= set(self._plain)
 
     @property
     def unsure(self) -> str | None:

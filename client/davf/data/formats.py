@@ -4,7 +4,8 @@ import re
 from pathlib import Path
 from typing import Literal, TypeAlias
 
-from davf.data.read_parts import JSON, PARQUET, find_parts
+from davf.data.folders import find_parts
+from davf.data.read_parts import JSON, PARQUET
 from davf.errors import InvalidInput
 
 Format: TypeAlias = Literal["CSV", "Parquet", "JSON", "NPZ", "HDF5", "Minari"]

@@ -15,7 +15,7 @@ import numpy as np
 import pyarrow as pa
 
 from davf.arrays import AnyArray
-from davf.data.columns import Columns, Renames
+from davf.data.columns import BUFFER_FLAGS, Columns, Renames
 from davf.data.source import CHUNK_CELLS, Chunk, Source, row_locator
 from davf.data.vector import RING, count_environments, filled_steps
 from davf.errors import InvalidInput
@@ -56,7 +56,7 @@ def open_hdf5(path: Path, mode: str = "r") -> Any:
 
 
 def _source(names: list[str], renames: Renames, opener: _Opener) -> Source:
-    ring = list(RING) if set(RING) <= set(names) else []
+    ring = list(RING) if {*RING, *BUFFER_FLAGS} <= set(names) else []
     columns, notes = Columns([name for name in names if name not in ring], renames), list[str]()
     columns.check()
     return Source(columns, _chunks(columns, ring, opener, notes), notes=notes)
@@ -79,7 +79,7 @@ def _chunks(
         step = max(1, CHUNK_CELLS // sum(math.prod(shape[1:]) or 1 for shape in shapes.values()))
         environments = count_environments(columns, arrays, step)
         spans = [range(total)]
-        if environments and columns.is_replay_buffer:
+        if columns.is_replay_buffer:
             spans = filled_steps(columns, arrays, [opened[name][()] for name in ring], step)
         filled, read, width = sum(map(len, spans)), 0, environments or 1
         if filled < total:

@@ -1,7 +1,6 @@
 """Reads Parquet and JSON Lines, as one file or as a folder of parts."""
 
 import json
-import re
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
@@ -14,6 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet
 
 from davf.data.columns import VECTORS, Columns, Renames
+from davf.data.folders import find_parts
 from davf.data.source import CHUNK_CELLS, Chunk, Source, row_locator
 from davf.errors import InvalidInput
 
@@ -30,20 +30,6 @@ class _Block:
     cells: Mapping[str, Any]
     locate: Callable[[int], str]
     done: float
-
-
-def find_parts(path: Path, suffixes: tuple[str, ...]) -> list[Path]:
-    """Return a file, or the files under a folder with `part-2` before `part-10`."""
-    if not path.is_dir():
-        return [path]
-    parts = [
-        part
-        for part in path.rglob("*")
-        if part.suffix.lower() in suffixes
-        and part.is_file()
-        and not any(name.startswith(("_", ".")) for name in part.relative_to(path).parts)
-    ]
-    return sorted(parts, key=lambda part: re.sub(r"\d+", lambda n: n[0].zfill(40), str(part)))
 
 
 def read_parquet(path: Path, renames: Renames) -> Source:
@@ -92,6 +78,8 @@ def _source(
 ) -> Source:
     parts = find_parts(path, suffixes)
     headers = [_header(names_of(part), _partition(path, part)) for part in parts]
+    if not any(headers):
+        raise InvalidInput("it has no rows")
     columns = Columns(_header(headers[0], chain.from_iterable(headers)), renames)
     columns.check()
     names = {position: columns.header[position] for position in columns.used}
@@ -173,8 +161,22 @@ def _json_blocks(part: Path, names: list[str]) -> Iterator[_Block]:
     rows = _json_rows(part, names)
     while block := list(islice(rows, _JSON_ROWS)):
         places, *columns = zip(*block, strict=True)
-        cells = {name: pa.array(column) for name, column in zip(names, columns, strict=True)}
+        cells = {name: _json_cells(column) for name, column in zip(names, columns, strict=True)}
         yield _Block(cells, places.__getitem__, 0)
+
+
+def _json_cells(column: tuple[Any, ...]) -> pa.Array:
+    try:
+        return pa.array(column)
+    except (pa.ArrowException, OverflowError):
+        # The types are mixed. As text, each cell is read or refused on its own.
+        return pa.array(_texts(list(column)))
+
+
+def _texts(cell: Any) -> Any:
+    if isinstance(cell, list):
+        return [_texts(inner) for inner in cell]
+    return None if cell is None else str(cell)
 
 
 def _json_rows(part: Path, names: list[str]) -> Iterator[tuple[Any, ...]]:

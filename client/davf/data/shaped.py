@@ -38,7 +38,8 @@ class Shaped:
         """The column for the shaped rewards. A new one is plural if the log's actions are."""
         if self.reward_position is not None:
             return self.columns.header[self.reward_position]
-        return "rewards" if self.action_name.lower().startswith("actions") else "reward"
+        name = "rewards" if self.action_name.lower().startswith("actions") else "reward"
+        return f"davf_{name}" if name in self.columns.names else name
 
     @property
     def action_name(self) -> str:

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
+from types import SimpleNamespace
 
 import pyarrow as pa
 
@@ -35,7 +36,9 @@ def write_csv(path: Path, shaped: Shaped, target: Path) -> None:
         cell = re.compile(f'[^{re.escape(log.delimiter)}"\r\n]+')
         new.writelines(cell.sub(lambda found: guard(found[0]), line) for line in title)
         ending = header[len(header.rstrip("\r\n")) :]
-        writer = csv.writer(new, delimiter=log.delimiter, lineterminator=ending)
+        # The writer quotes only the line breaks that are in its own line end, so it keeps both.
+        lines = SimpleNamespace(write=lambda line: new.write(line.removesuffix("\r\n") + ending))
+        writer = csv.writer(lines, delimiter=log.delimiter)
         names = next(csv.reader([header], delimiter=log.delimiter))
         names += [""] * (log.width - len(names))
         writer.writerow([*map(guard, names), *shaped.added])

@@ -4,13 +4,13 @@ Minari's own writer would encode pictures a second time, so its files are change
 """
 
 import json
-import shutil
 from pathlib import Path
 
 import numpy as np
 import pyarrow.feather
 import pyarrow.parquet
 
+from davf.data.folders import copy_all_but
 from davf.data.read_arrays import open_hdf5
 from davf.data.read_minari import data_folder
 from davf.data.shaped import VALUE, Shaped, refuse_shaped, reward_type
@@ -27,8 +27,7 @@ _TABLES = {
 def write_minari(path: Path, shaped: Shaped, target: Path) -> None:
     """Write the dataset into `target/data`."""
     folder, copy = data_folder(path), target / "data"
-    skipped = shutil.ignore_patterns(_HDF5_FILE)
-    shutil.copytree(folder, copy, ignore=skipped, copy_function=shutil.copyfile)
+    copy_all_but([folder / _HDF5_FILE], folder, copy)
     metadata = json.loads((folder / "metadata.json").read_bytes())
     episodes, form = range(metadata["total_episodes"]), metadata["data_format"]
     if form == "hdf5":

@@ -1,7 +1,6 @@
 """Writes Parquet and JSON Lines again with shaped rewards, as one file or as a folder of parts."""
 
 import json
-import shutil
 from collections.abc import Callable
 from pathlib import Path
 
@@ -9,11 +8,9 @@ import pyarrow as pa
 import pyarrow.parquet
 
 from davf.arrays import Floats
-from davf.data.read_parts import JSON, PARQUET, find_parts, json_columns, json_lines
+from davf.data.folders import copy_all_but, find_parts
+from davf.data.read_parts import JSON, PARQUET, json_columns, json_lines
 from davf.data.shaped import RAW_REWARD, VALUE, Shaped
-
-_STALE = shutil.ignore_patterns("_metadata", "_common_metadata", ".*.crc")
-"""Summaries and checksums of the parts as they were."""
 
 
 def write_parquet(path: Path, shaped: Shaped, target: Path) -> None:
@@ -45,9 +42,10 @@ def _write(
     shaped: Shaped,
     target: Path,
 ) -> None:
+    parts = find_parts(path, suffixes)
     if path.is_dir():
-        shutil.copytree(path, target, ignore=_STALE, copy_function=shutil.copyfile)
-    for part in find_parts(path, suffixes):
+        copy_all_but(parts, path, target)
+    for part in parts:
         write(part, shaped, target / part.relative_to(path))
 
 

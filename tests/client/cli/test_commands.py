@@ -11,6 +11,7 @@ import termios
 from contextlib import suppress
 from pathlib import Path
 
+import numpy as np
 import pytest
 from gymnasium import spaces
 
@@ -105,6 +106,15 @@ def test_import_says_what_it_did(command, name):
     again = command.json(*words)
     assert (again["rows"], again["new_rows"], again["created"]) == (2, 0, False)
     assert command.json("status", name)["gamma"] == 0.5
+
+
+def test_import_says_when_a_log_passes_the_longest_window(command, name, monkeypatch):
+    np.savez("log.npz", obs=np.arange(41) / 2, action=np.zeros(41), terminals=np.arange(41) == 40)
+    assert "only 16 transitions; a new run keeps up to" in command(
+        "import", name, "log.npz", "--window", 16
+    )
+    monkeypatch.setattr("davf.batch.WINDOW_BYTES", 30 * (8 + 16))
+    assert "only 30 transitions; that is the server's" in command("import", name + "2", "log.npz")
 
 
 def test_without_a_server_only_a_dry_run_works(command, nowhere):

@@ -216,7 +216,8 @@ def rllib(rows):
 
 def test_rllibs_folder_of_parts(store, tmp_path):
     rows = random_log(5, lanes=2)
-    folder = save_parts(rllib(rows), tmp_path / "cartpole-v1")
+    folder = save_parts(rllib(rows[:275]), tmp_path / "cartpole-v1")
+    (folder / "run-2").symlink_to(save_parts(rllib(rows[275:]), tmp_path / "elsewhere"))
     (folder / "metadata.json").write_text('{"by": "me"}')
     (folder / "._part-1.parquet").write_text("what macOS leaves")
     assert store(folder) == expected(rows)
@@ -264,6 +265,9 @@ def test_what_cannot_be_read_is_named(store, tmp_path):
     batch = pa.Table.from_pylist(rows).to_pydict() | {"type": "SampleBatch", "obs": packed}
     (tmp_path / "packed.json").write_text(json.dumps(batch))
     (tmp_path / "cut.json").write_text(f"{json.dumps(rows[0])}\n{json.dumps(rows[1])[:30]}")
+    (tmp_path / "mixed.jsonl").write_text(
+        "\n".join(map(json.dumps, [rows[0], rows[1] | {"obs": "n/a"}]))
+    )
     (tmp_path / "buffer.pkl").touch()
     (tmp_path / "text.h5").write_text("obs,action")
     (tmp_path / "empty").mkdir()
@@ -276,6 +280,7 @@ def test_what_cannot_be_read_is_named(store, tmp_path):
         "packed": "obs holds compressed pickles",
         "episodes": "output_write_episodes=False",
         "cut.json": "line 2 of cut.json is not a whole JSON object",
+        "mixed.jsonl": "line 2, column obs has 'n/a'",
         "buffer.pkl": "never loaded.*savez",
         "text.h5": "cannot read .*signature",
         "empty": "no Minari dataset, and no Parquet",

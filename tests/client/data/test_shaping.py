@@ -197,6 +197,15 @@ def test_csv_comes_back_as_it_was_saved(table, tmp_path, suffix):
     assert numbers == oracle(table, rows)
 
 
+@pytest.mark.parametrize("ending", ["\n", "\r"])
+def test_a_cell_keeps_its_line_breaks_and_an_unread_column_its_name(table, tmp_path, ending):
+    lines = [f"{HEADER},a,b", '0,0,1,5,1,0,0,"x\ry","x\ny"', ""]
+    (path := tmp_path / "log.csv").write_bytes(ending.join(lines).encode())
+    shape_log(table, path, tmp_path / "copy.csv", columns={"reward": []})
+    header = f"{lines[0]},davf_reward,davf_value"
+    assert (tmp_path / "copy.csv").read_bytes().decode().startswith(header + ending + lines[1])
+
+
 def test_floats_are_shaped_as_the_table_shapes_them(client, name, tmp_path):
     seen = np.linspace(0, 1, 101)[:, None, None] * np.ones((2, 2), np.float32)
     ends = np.arange(100) == 99
