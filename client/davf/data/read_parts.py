@@ -64,8 +64,8 @@ def json_columns(record: dict[str, Any]) -> tuple[dict[str, Any], bool]:
     if record.get("type") != "MultiAgentBatch":
         return record, record.get("type") == "SampleBatch"
     policies = record["policy_batches"]
-    if len(policies) != 1:
-        raise InvalidInput(f"it holds the policies {', '.join(policies)}; give each a log")
+    if not isinstance(policies, dict) or len(policies) != 1:
+        raise InvalidInput("a MultiAgentBatch must hold just one policy; give each its own log")
     return next(iter(policies.values())), True
 
 
