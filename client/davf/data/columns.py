@@ -35,6 +35,7 @@ BUFFER_FLAGS = ("dones", "timeouts")
 _LOOKALIKES = {
     "reward": re.compile(r"rew(ard|s?$)|^(r[0-9t]?|gains?|scores?|payoffs?|costs?)$"),
     "next_obs": re.compile(r"next(?!act)|^new(obs|state)|prime|tp1|^(obs|state|s|o)2$"),
+    "truncated": re.compile(r"trunc|timeout|timelimit"),
 }
 
 
@@ -115,8 +116,11 @@ class Columns:
                 f"there is no column for {', '.join(missing)} among {self._listed()}; "
                 f"map the log's own names, as in --column {missing[0]}=NAME"
             )
+        settled = {*self.roles, *self.renames}
+        if settled & {"valid", "done", "episode"} or "next_obs" in self.roles:
+            settled.add("truncated")  # An unread cut then joins no two episodes by an edge.
         for role, lookalike in _LOOKALIKES.items():
-            for name in () if role in {*self.roles, *self.renames} else self.ignored:
+            for name in () if role in settled else self.ignored:
                 if lookalike.search(_plain(name)):
                     raise InvalidInput(
                         f"there is no column for {role} among {self._listed()}, unless it is "
@@ -158,7 +162,8 @@ class Columns:
                 f"--column truncated={name} if the episodes were cut"
             )
         return InvalidInput(
-            f"no column marks time limits, so {name} may or may not include them. {remedy}"
+            f"no column is known to mark time limits, so {name} may or may not include them. "
+            f"{remedy}"
         )
 
     def _check_role(self, role: str) -> None:

@@ -145,7 +145,7 @@ ENDS, EVEN = np.isin(np.arange(12), (2, 6, 11)), np.arange(12) % 4 == 3
 UNSURE = [
     (CHAINED | {"dones": ENDS}, "so dones may or may not", {"terminated": "dones"}, 3),
     (CHAINED | {"dones": ENDS}, "--column truncated=dones", {"truncated": "dones"}, 0),
-    (CHAINED | {"dones": ENDS}, "no column marks time limits", {"terminated": []}, 0),
+    (CHAINED | {"dones": ENDS}, "to mark time limits", {"terminated": []}, 0),
     (CHAINED | {"masks": ~ENDS}, "--column mask=masks", {"mask": "masks"}, 3),
     (WALK | {"terminals": ENDS}, "so terminals may or may not", {"terminated": "terminals"}, 3),
     (CHAINED | {"terminals": EVEN}, "exactly 4 steps", {"truncated": "terminals"}, 0),
@@ -159,6 +159,7 @@ UNSURE = [
     ),
     (CHAINED | {"terminals": ENDS, "masks": np.ones((12, 4))}, "--column mask=", {"mask": []}, 3),
     (WALK | {"terminated": ENDS, "obs_next": np.arange(12)}, "'obs_next'", {"next_obs": []}, 3),
+    (WALK | {"terminated": ENDS, "time_limit": EVEN}, "'time_limit'", {"truncated": []}, 3),
 ]
 
 
