@@ -32,7 +32,7 @@ GERMAN = CLEAN.replace(",", ";").replace(".", ",")
 
 def read(path, columns=None, decimal=None):
     with read_log(path, columns or {}, decimal, (None, None), lambda done: None) as log:
-        return [column.tolist() for column in log.spool.read(0, len(log.spool))], log
+        return [column.tolist() for column in log.spool.read(0, len(log.spool))[:7]], log
 
 
 @pytest.fixture
@@ -131,6 +131,31 @@ FAULTS = {
 def test_a_fault_in_csv_is_named(read_text, message):
     with pytest.raises(davf.InvalidInput, match=message):
         read_text(FAULTS[message])
+
+
+@pytest.mark.parametrize(
+    "cell",
+    [
+        "#N/A",
+        "#REF!",
+        "#NAME?",
+        "#DIV/0!",
+        "#NV",
+        "#\u041d/\u0414",
+        "Err:502",
+        "###",
+        " n/a",
+        "NULL",
+    ],
+)
+def test_an_error_or_a_missing_value_is_no_episode(read_text, cell):
+    with pytest.raises(davf.InvalidInput, match="line 4, column episode has"):
+        read_text(CLEAN.replace("\n1,", f"\n{cell},"))
+
+
+@pytest.mark.parametrize("cell", ["#12", "#1/2", "nab", "-1"])
+def test_an_id_may_look_a_little_like_an_error(read_text, cell):
+    assert len(set(read_text(CLEAN.replace("\n1,", f"\n{cell},"))[0])) == 2
 
 
 def test_a_fault_far_down_has_its_line(read_text):
