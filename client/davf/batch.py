@@ -10,6 +10,7 @@ from davf.arrays import Floats
 from davf.errors import InvalidInput
 from davf.layout import Layout
 from davf.limits import LARGEST_REWARD, WINDOW_BYTES
+from davf.thumbnails import Thumbnails
 from davf.v1.run_pb2 import Piece
 
 
@@ -43,6 +44,7 @@ def check_counts(pieces: Sequence[Piece], observations: int, actions: int) -> in
     return steps
 
 
-def longest_window(observations: Layout) -> int:
+def longest_window(observations: Layout, nodes: str) -> int:
     """Return the most transitions that a run's window may hold."""
-    return WINDOW_BYTES // (observations.low.nbytes + 16)
+    kept = Thumbnails(observations).layout if nodes == "images" else observations
+    return WINDOW_BYTES // (kept.low.nbytes + 16)

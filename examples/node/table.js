@@ -27,6 +27,9 @@ export function unpack(array) {
  * For a table with history, take a new one for each episode and call it once for each step.
  */
 export function evaluator(table) {
+  if (table.network || table.episodic || table.nearest?.thumbnails) {
+    throw new Error("this table has a network, episodic novelty or thumbnails; use EvaluateTable");
+  }
   const column = (name) => table.rows.flatMap((rows) => unpack(rows[name]));
   const values = column("values");
   const potentials = column("potentials");

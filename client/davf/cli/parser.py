@@ -129,8 +129,12 @@ def _add_import(parser: _Parser) -> None:
     for what in ("observations", "actions"):
         add(f"--{what}", type=_kind, metavar="N|float", help="0 to N-1, or floats (default: infer)")
     add("--gamma", type=float, help="the discount (default: 0.99)")
-    add("--nodes", choices=["exact", "landmarks", "radius"], help="how observations become nodes")
-    add("--window", type=int, metavar="N", help="transitions kept for landmarks or radius")
+    add(
+        "--nodes",
+        choices=["exact", "landmarks", "radius", "images"],
+        help="how observations become nodes",
+    )
+    add("--window", type=int, metavar="N", help="transitions kept, unless nodes are exact")
 
 
 def _add_diffuse(parser: _Parser) -> None:

@@ -18,6 +18,7 @@ from davf.errors import DeadlineExceeded, InvalidInput, NotFound, Unavailable
 from davf.layout import Layout
 from davf.run import Run
 from davf.spaces import Space
+from davf.thumbnails import usual_nodes
 
 _BATCHES_IN_FLIGHT = 8
 
@@ -59,7 +60,7 @@ def import_log(
     observations: Kind = None,
     actions: Kind = None,
     gamma: float | None = None,
-    nodes: Literal["exact", "landmarks", "radius"] | None = None,
+    nodes: Literal["exact", "landmarks", "radius", "images"] | None = None,
     window: int | None = None,
     dry_run: bool = False,
     progress: Callable[[str, float], object] = lambda stage, done: None,
@@ -116,7 +117,9 @@ def import_log(
             ignored_columns=log.ignored,
             notes=log.notes,
             full_window=kept if transitions > kept else 0,
-            longest_window=longest_window(log.observations),
+            longest_window=longest_window(
+                log.observations, run.nodes if run else nodes or usual_nodes(log.observations)
+            ),
         )
 
 
@@ -133,8 +136,8 @@ def _find(client: Client, name: str, dry_run: bool) -> tuple[Run | None, bool | 
 
 def _roomy_window(observations: Layout, nodes: str | None) -> dict[str, Any]:
     """The server's default suits an agent that diffuses often. A log's owner wants all of it."""
-    exact = nodes == "exact" if nodes else observations.whole
-    return {} if exact else {"window": longest_window(observations)}
+    nodes = nodes or usual_nodes(observations)
+    return {} if nodes == "exact" else {"window": longest_window(observations, nodes)}
 
 
 def _check_settings(run: Run, settings: dict[str, Any], observations: Kind, actions: Kind) -> None:

@@ -21,7 +21,7 @@ from davf.records import TableInfo
 from davf.table.exact import ExactLookup
 from davf.table.history import follow, novelty, positions
 from davf.table.network import Network
-from davf.table.thumbnails import Thumbnails
+from davf.thumbnails import Thumbnails
 from davf.v1 import table_pb2 as pb
 
 if TYPE_CHECKING:

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from davf.layout import Layout
 from davf.table.network import Network
-from davf.table.thumbnails import Thumbnails
+from davf.thumbnails import Thumbnails
 
 
 class NetworkModule(nn.Module):

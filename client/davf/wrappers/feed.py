@@ -16,7 +16,7 @@ from davf.options import decode_options, encode_options
 from davf.records import check_profile
 from davf.run import Run
 from davf.spaces import Space
-from davf.table.thumbnails import usual_nodes
+from davf.thumbnails import usual_nodes
 from davf.wrappers.siblings import Siblings
 from davf.wrappers.values import number, space_of, unbounded
 from davf.writer import Writer

@@ -9,7 +9,7 @@ from scipy.spatial.distance import cdist
 
 from davf.arrays import AnyArray, Bools, Floats, Ints
 from davf.table.exact import canonical
-from davf.table.thumbnails import Thumbnails
+from davf.thumbnails import Thumbnails
 from davf_server.abstraction.scales import step_scales
 from davf_server.experience.episodes import stitch
 from davf_server.experience.trail import Recent

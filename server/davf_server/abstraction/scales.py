@@ -4,7 +4,7 @@ import numpy as np
 
 from davf.arrays import AnyArray, Floats, Ints
 
-_SAMPLE = 16384
+_SAMPLE, _SAMPLE_NUMBERS = 16384, 1 << 19
 _WIDEST = 20.0  # No dimension's standard deviation counts as more steps than this.
 _NOISE_WEIGHT = 0.05
 _FEW = 20  # So few steps may line up by chance.
@@ -16,9 +16,9 @@ def step_scales(rows: AnyArray, tails: Ints) -> Floats:
     `tails` are the rows that steps leave, each for the next row. A constant dimension gets 0.
     One whose value says nothing about its next value is noise, and is weighted down.
     """
-    if len(tails) > _SAMPLE:
+    if len(tails) > (most := _sample_size(rows)):
         # Not a stride, which could fall in step with the length of the episodes.
-        tails = tails[np.random.default_rng(0).integers(len(tails), size=_SAMPLE)]
+        tails = tails[np.random.default_rng(0).integers(len(tails), size=most)]
     before, after = rows[tails].astype(np.float64), rows[tails + 1].astype(np.float64)
     both = np.concatenate([before, after])
     span = np.ptp(both, axis=0)
@@ -35,8 +35,12 @@ def step_scales(rows: AnyArray, tails: Ints) -> Floats:
 
 def momentum(rows: AnyArray, tails: Ints) -> float:
     """Go from 0 to 1 as successive changes in some dimension correlate by 0.3 to 0.6."""
-    chained = tails[:-1][np.diff(tails) == 1][-_SAMPLE:]
+    chained = tails[:-1][np.diff(tails) == 1][-_sample_size(rows) :]
     first, second, third = (rows[chained + n].astype(np.float64) for n in range(3))
     before, after = np.array([second - first, third - second]) * step_scales(rows, tails)
     alike = 2 * (before * after).sum(axis=0) / ((before**2 + after**2).sum(axis=0) + 1e-300)
     return float(np.clip(alike.max() * len(chained) / (len(chained) + _FEW) / 0.3 - 1, 0, 1))
+
+
+def _sample_size(rows: AnyArray) -> int:
+    return int(np.clip(_SAMPLE_NUMBERS // rows.shape[1], 256, _SAMPLE))

@@ -34,7 +34,7 @@ class Run(BaseModel):
     observation_space: str = Field(description="As Gymnasium prints it.")
     action_space: str
     gamma: float
-    nodes: str = Field(description="`exact`, `landmarks` or `radius`.")
+    nodes: str = Field(description="`exact`, `landmarks`, `radius` or `images`.")
     reset_every: int
     window: int
     created_at: float = Field(description="Seconds since 1970, as are all times.")

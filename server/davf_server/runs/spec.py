@@ -10,12 +10,13 @@ from davf.batch import longest_window
 from davf.errors import AlreadyExists, InvalidInput, LimitExceeded
 from davf.layout import Layout
 from davf.records import check_profile
-from davf.table.thumbnails import Thumbnails, usual_nodes
+from davf.thumbnails import Thumbnails, usual_nodes
 from davf.v1 import run_pb2 as pb
 
 MAX_NAME = 128
 DEFAULT_GAMMA = 0.99
 DEFAULT_WINDOW = 50_000
+IMAGES_WINDOW = 10_000  # A diffusion holds several copies of the window, and thumbnails are wide.
 MIN_WINDOW = 16
 
 _NODE_KINDS = {
@@ -63,14 +64,13 @@ class Spec:
             )
         if nodes == "exact" and settings.window:
             raise InvalidInput("window applies to landmarks and radius nodes, not to exact ones")
-        kept = Thumbnails(observations).layout if nodes == "images" else observations
         return cls(
             observations=observations,
             actions=Layout(settings.action_space, "action"),
             gamma=gamma,
             nodes=nodes,
             reset_every=settings.reset_every,
-            window=0 if nodes == "exact" else _window(settings.window, kept),
+            window=0 if nodes == "exact" else _window(settings.window, observations, nodes),
             profile=check_profile({f.name: value for f, value in settings.profile.ListFields()}),
         )
 
@@ -115,10 +115,10 @@ class Spec:
             )
 
 
-def _window(asked: int, observations: Layout) -> int:
-    most = longest_window(observations)
+def _window(asked: int, observations: Layout, nodes: str) -> int:
+    most = longest_window(observations, nodes)
     if asked > most:
         raise LimitExceeded(f"a window of these observations holds {most} at most; got {asked}")
     if 0 < asked < MIN_WINDOW:
         raise InvalidInput(f"window must be at least {MIN_WINDOW} transitions; got {asked}")
-    return asked or min(DEFAULT_WINDOW, most)
+    return asked or min(IMAGES_WINDOW if nodes == "images" else DEFAULT_WINDOW, most)

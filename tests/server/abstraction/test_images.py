@@ -8,7 +8,7 @@ import davf
 from davf.arrays import pack
 from davf.critic import fit_critic
 from davf.layout import Layout
-from davf.table.thumbnails import Thumbnails
+from davf.thumbnails import Thumbnails
 from davf.v1 import service_pb2 as pb
 
 
