@@ -5,12 +5,15 @@ PROTOC := $(BIN)/python -m grpc_tools.protoc -Iproto
 # Where .ci/install puts the tools that some tests need.
 export PATH := $(CURDIR)/.tools/bin:$(PATH)
 
-.PHONY: install demo test lint docs stubs check-stubs
+.PHONY: install demo race test lint docs stubs check-stubs
 
 install: .venv/.agents
 
 demo: .venv/.agents
 	$(BIN)/davf-agent demo $(ARGS)
+
+race: .venv/.minigrid
+	$(BIN)/davf-agent experiment minigrid-race --out "$$(mktemp -d)" $(ARGS)
 
 test: .venv/.dev lint
 	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
@@ -39,7 +42,7 @@ $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
 # Each stamp stands for one extra.
-.venv/.agents .venv/.dev: .venv/.%: pyproject.toml constraints.txt | $(BIN)/python
+.venv/.agents .venv/.dev .venv/.minigrid: .venv/.%: pyproject.toml constraints.txt | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[$*]"
 	$(BIN)/python -m davf_server.kernels
 	touch $@

@@ -147,7 +147,7 @@ def warm() -> None:
     graph = Graph(np.eye(2), 1.0 * first, 1.0 * ~first, *map(np.array, edges))
     solve(Problem(graph, 0.5, 2, first, ~first), Options(method="bellman"), lambda _: None)
     labels = group(ones[:, None], 0.0)
-    shortest_ways(fold(labels, labels, labels, labels), ones)
+    shortest_ways(fold(labels, labels, labels, labels, 0), ones)
     number(ones[:, None])
     compare(ones, ones, ones)
     is_routed(graph, first, ~first)

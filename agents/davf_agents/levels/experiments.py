@@ -41,6 +41,8 @@ def play(trial: Trial, runs: Runs) -> Outcome:
         elif arm in ("E3B", "RND"):
             callback = RLeXplore(arm, **settings)
         model.learn(sys.maxsize, callback)
+    for writer in list(runs.client.writers):
+        writer.close()
     return Outcome(score.solved, {"steps": score.steps, "wins": sum(score.wins)})
 
 
@@ -48,4 +50,31 @@ def _experiment(cells: list[tuple[str, str]], seeds: range) -> Experiment:
     return Experiment(cells, seeds, play, "steps to solve")
 
 
-MINIGRID = _experiment(list(product(TASKS, ["routes"])), range(5))
+_DOOR, _ROOMS, _CORRIDOR = "DoorKey-8x8", "MultiRoom-N4-S5", "KeyCorridorS3R3"
+_HELD_OUT = ("UnlockPickup", "LavaCrossingS9N1", "ObstructedMaze-1Dlh")
+
+# RLeXplore's methods are slow, so they stop once they have had over twice the steps of `routes`.
+_RIVALS = {
+    task: [
+        "shaped",
+        f"bonus beta={bonus}",
+        *(f"{m} beta=0.007 budget={most}" for m in ("E3B", "RND")),
+    ]
+    for task, bonus, most in [
+        (_DOOR, 0.003, 150_000),
+        (_ROOMS, 0.005, 150_000),
+        (_CORRIDOR, 0.005, 500_000),
+    ]
+} | {task: ["bonus beta=0.005"] for task in _HELD_OUT}
+
+MINIGRID = _experiment(
+    [(task, arm) for task in TASKS for arm in ("routes", *_RIVALS.get(task, ()))]
+    + list(product((_DOOR, _ROOMS), ("served", "served mixing=0"))),
+    range(5),
+)
+
+_BONUSES = (f"{m} beta={b} budget=150000" for m in ("E3B", "RND") for b in (0.0003, 0.0015, 0.007))
+TUNING = _experiment(list(product((_DOOR, _ROOMS), _BONUSES)), range(101, 102))
+
+_RACERS = ("plain", "bonus beta=0.003", "routes", "served")
+RACE = _experiment([(_DOOR, f"{arm} budget=100000") for arm in _RACERS], range(1))

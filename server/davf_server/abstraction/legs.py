@@ -18,6 +18,7 @@ from davf_server.kernels.keys import number
 
 _LONGEST = 4096  # Of a longer leg, only the end is used.
 _LOOKS_BACK = (1, 2, 4, 8)  # Which earlier sights of its observation a visit is compared with.
+_SHORT = 16
 _PROBES = 32
 
 
@@ -89,6 +90,7 @@ class Legs:
         Two places may look alike, and a way that jumped from one to the other would skip what
         matters. So a loop is cut only if nothing that was tried at its two ends tells them apart.
         Short loops are the likeliest to be real, and cutting them gathers evidence for the rest.
+        If the leg shows that look-alikes exist, a long loop needs some.
         """
         labels = self._labels(leg)
         labels[-1] = -1
@@ -98,7 +100,10 @@ class Legs:
         pairs = pairs.take(np.argsort(pairs[1] - pairs[0], kind="stable"), axis=1)
         listed = self.steps.actions.ndim == 1
         actions = self._actions[leg.start : leg.stop] if listed else np.full(len(labels) - 1, -1)
-        steps, beyond = shortest_ways(fold(labels, actions, *pairs), (labels < 0).astype(float))
+        tried = np.column_stack([labels[:-1], actions, labels[1:]])
+        is_ambiguous = listed and number(tried).max() > number(tried[:, :2]).max()
+        states = fold(labels, actions, pairs[0], pairs[1], _SHORT if is_ambiguous else len(labels))
+        steps, beyond = shortest_ways(states, (labels < 0).astype(float))
         return leg.start + steps[beyond > 0]
 
     def outwards(self, leg: Leg) -> tuple[Ints, Floats]:

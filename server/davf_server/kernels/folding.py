@@ -27,11 +27,12 @@ def group(points: Floats, tolerance: float) -> Ints:
 
 
 @kernel
-def fold(labels: Ints, actions: Ints, earlier: Ints, later: Ints) -> Ints:
+def fold(labels: Ints, actions: Ints, earlier: Ints, later: Ints, trusted: int) -> Ints:
     """Return each visit's state, having tried to merge each pair of visits in turn.
 
     If two visits are to one state, the same action leads from both to one state, and so on. A
-    merge is undone if that would join different labels. An action below 0 is like no other.
+    merge is undone if that would join different labels or, for visits more than `trusted` steps
+    apart, if no move bears it out. An action below 0 is like no other.
     """
     count = len(labels)
     # A union-find forest, and for each root a linked list of one step for each action.
@@ -42,15 +43,16 @@ def fold(labels: Ints, actions: Ints, earlier: Ints, later: Ints) -> Ints:
             cells[_FIRST, step] = step
     for pair in range(len(earlier)):
         pending, changes = [(earlier[pair], later[pair])], [(_SIZE, 0, cells[_SIZE, 0])]
+        holds = later[pair] - earlier[pair] <= trusted
         while pending:
             one, other = pending.pop()
             kept, lost = _root(cells, one), _root(cells, other)
             if labels[kept] != labels[lost]:
-                for row, visit, before in changes[::-1]:
-                    cells[row, visit] = before
+                holds = False
                 break
             if kept == lost:
                 continue
+            holds |= labels[kept] != labels[earlier[pair]]
             if cells[_SIZE, kept] < cells[_SIZE, lost]:
                 kept, lost = lost, kept
             _set(cells, changes, _PARENT, lost, kept)
@@ -66,6 +68,9 @@ def fold(labels: Ints, actions: Ints, earlier: Ints, later: Ints) -> Ints:
                     _set(cells, changes, _NEXT, step, cells[_FIRST, kept])
                     _set(cells, changes, _FIRST, kept, step)
                 step = following
+        while changes and not holds:
+            row, visit, before = changes.pop()
+            cells[row, visit] = before
     return np.array([_root(cells, visit) for visit in range(count)])
 
 

@@ -11,14 +11,14 @@ from davf.routes import Routes
 from davf_server.abstraction.legs import Leg, Legs
 from davf_server.experience.steps import Steps
 
-_STEPS = 4096  # Routes are added until they hold so many.
+_STEPS, _EXPLORING_STEPS = 8192, 2048  # Routes are added until they hold so many.
 _LEGS = 128  # So many of the latest show how well the learner does.
 _WIDEST = 0.25  # The share of those whose exploring is imitated,
-_EXPLORING = 0.4  # with this weight beside a route to a goal,
+_EXPLORING = 0.5  # with this weight beside a route to a goal,
 _TWIG = 1 / 32  # leaving out steps that open up less than this share of what they saw.
 # An action that has never been of use may be the next one needed, so no action may die out.
 _DOUBT, _DOUBT_OF_EXPLORING = 0.05, 0.3
-_FULL_LEAD = 0.5  # Routes lead fully if the learner earns this much less than they do.
+_FULL_LEAD = 1 / 3  # Routes lead fully if the learner earns this much less than they do.
 _PATIENCE = 1_000_000  # With no goal after so many steps, the lead is halved.
 
 _Route = tuple[Ints, Floats]
@@ -32,33 +32,35 @@ def choose_routes(
     gamma: float,
     transitions: int,
 ) -> Routes:
-    """Return the latest routes that beat the learner's mean return, then the widest of the rest."""
+    """Return the latest routes to goals that beat the learner's returns, then the widest others."""
     judge = _Judge(legs, profile, gamma)
     latest = list(islice((leg for leg in legs if leg.latest), _LEGS))
     decided = [leg for leg in latest if leg.decided]
     usual = float(np.mean([judge.earned(leg) for leg in decided] or [0.0]))
 
     ways, prizes, worths, room = [], [], [], _STEPS
-    for leg in islice((leg for leg in legs if leg.reached), _STEPS // 8):
-        way = legs.to_goal(leg)
-        prizes.append(judge.prize(leg))
-        worths.append(judge.worth(way, prizes[-1]))
+    for leg in islice((leg for leg in legs if leg.reached), _STEPS // 16):
+        way, prize = legs.to_goal(leg), judge.prize(leg)
+        prizes.append(prize * judge.survival[way].prod())
+        worths.append(judge.worth(way, prize))
         ways.append(way[~judge.flukes[way]])
         if (room := room - len(way)) <= 0:
             break
-    gains = np.maximum(np.array(worths) - usual, 0)
-    if gains.any():
+    # A route is judged by its prize. Its length counts for little: a long one may be a hard level.
+    gains = np.maximum(np.array(prizes) - usual, 0)
+    merits = np.sqrt(gains * gamma ** np.array([len(way) for way in ways]))
+    if merits.any():
         # One large prize shows what can be had, however many small ones there are.
-        ideal = np.average(worths, weights=np.square(np.array(prizes) / max(prizes)) + 1e-12)
+        ideal = np.average(worths, weights=np.square(gains / gains.max()))
         lead = np.clip((ideal - usual) / (_FULL_LEAD * abs(ideal) + 1e-300), 0, 1)
-        weights = gains / gains[gains > 0].mean()
+        weights = merits / merits[merits > 0].mean()
     else:
         lead = 0.0 if ways else 1 / (1 + (transitions / _PATIENCE) ** 2)
         weights = np.ones(len(ways))
     chosen = [(w, np.full(len(w), weight)) for w, weight in zip(ways, weights, strict=True)]
     reaching = len(chosen)
 
-    trees = [legs.outwards(leg) for leg in latest if not leg.reached] if room > 0 else []
+    trees, room = [legs.outwards(leg) for leg in latest if not leg.reached], _EXPLORING_STEPS
     trees.sort(key=lambda tree: -len(tree[0]))
     for tree, beyond in trees[: int(np.ceil(_WIDEST * len(latest)))]:
         shares = beyond / (len(tree) + 1) * judge.survival[tree]

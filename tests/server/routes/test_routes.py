@@ -179,3 +179,11 @@ def test_other_languages_get_plain_numbers(client, played):
     [answer] = client.connection.stream("GetRoutes", request, 60)
     assert (answer.part.observations.ints, answer.part.actions.ints) == ([0, 1], [1, 1])
     assert unpack(answer.part.weights).tolist() == [0.5, 0.5]
+
+
+@pytest.mark.parametrize(("ambiguous", "steps"), [(False, 5), (True, 26)])
+def test_among_look_alikes_a_long_loop_is_cut_only_on_evidence(played, ambiguous, steps):
+    """The loop from view 4 and back may have fetched a key, if views can mislead."""
+    views = [0, 1, 2, 1 if ambiguous else 3, 4, *range(10, 30), 4, 5]
+    actions = [0] * 4 + [1] * 21 + [2]
+    assert len(played([(views, actions, 1)]).routes()) == steps
