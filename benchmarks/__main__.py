@@ -18,6 +18,7 @@ NAMES = (
     "solvers",
     "gcn",
     "radius",
+    "routes",
     "interfaces",
     "data",
     "wrapper",

@@ -11,6 +11,7 @@ from davf.layout import Layout, Leaf
 
 SIDE = 8
 _LEAST_SIDE = 32  # Anything smaller is more likely a grid of symbols, in which each cell counts.
+_LARGEST = 1e38  # That a thumbnail can hold.
 _BLOCK = 1 << 20  # The most numbers in a temporary array.
 
 
@@ -48,8 +49,10 @@ class Thumbnails:
         """Return the reduced rows."""
         step, small = max(1, _BLOCK // rows.shape[1]), np.empty((len(rows), self.layout.width), "f")
         for start in range(0, len(rows), step):
-            leaves = self._observations.split(rows[start : start + step])
-            small[start : start + step] = self._resize(leaves, self._tents)
+            block = rows[start : start + step]
+            if block.dtype == np.float64:
+                block = block.clip(-_LARGEST, _LARGEST)
+            small[start : start + step] = self._resize(self._observations.split(block), self._tents)
         return small
 
     def enlarge(self, small: AnyArray) -> AnyArray:

@@ -18,6 +18,7 @@ from davf.batch import check_rewards
 from davf.errors import DamagedData, DavfError, InvalidInput, NotReady
 from davf.layout import Layout
 from davf.records import TableInfo
+from davf.table import wire
 from davf.table.exact import ExactLookup
 from davf.table.history import follow, novelty, positions
 from davf.table.network import Network
@@ -33,7 +34,6 @@ SOURCE, SINK = 1, 2
 """The bits of `Table.node_labels`."""
 
 _FILE_MAGIC = b"davf table 1\n"
-_PART_BYTES = 256 << 10  # Other calls wait while the server sends a part.
 _INTEGERS = (int, np.int64)
 _DICT_NODES = 1 << 18  # Above this, a dict of every node costs more than it saves.
 
@@ -191,33 +191,7 @@ class Table:
 
     def parts(self) -> Iterator[pb.Table]:
         """Yield the header, then the rows, in messages small enough to send."""
-        yield pb.Table(
-            info=self.info.to_proto(),
-            observation_space=self.observations.message,
-            action_space=self.actions.message,
-            nearest=self.nearest,
-            default_value=self.default_value,
-            default_potential=self.default_potential,
-            network=self.trained.header() if self.trained else None,
-            episodic=self.episodic,
-        )
-        for parameters in self.trained.slices(_PART_BYTES) if self.trained else ():
-            yield pb.Table(network=pb.Network(parameters=[pack(parameters)]))
-        columns = {
-            "nodes": self.nodes,
-            "values": self.node_values,
-            "potentials": self.node_potentials,
-            "labels": self.node_labels,
-        }
-        if self.node_action_values is not None:
-            columns["action_values"] = self.node_action_values
-        step = max(1, _PART_BYTES // sum(column[:1].nbytes for column in columns.values()))
-        for start in range(0, len(self), step):
-            part = pb.Table()
-            rows = part.rows.add()
-            for name, column in columns.items():
-                pack(column[start : start + step], getattr(rows, name))
-            yield part
+        return wire.parts_of(self)
 
     @classmethod
     def from_proto(cls, message: pb.Table) -> "Table":
@@ -229,37 +203,7 @@ class Table:
         cls, parts: Iterable[pb.Table], layouts: tuple[Layout, Layout] | None = None
     ) -> "Table":
         """Decode parts as they come. A caller that holds the run's `layouts` saves making them."""
-        parts = iter(parts)
-        message = next(parts)
-        observations, actions = layouts or (
-            Layout(message.observation_space),
-            Layout(message.action_space, "action"),
-        )
-        parameters: list[AnyArray] = []
-
-        def slices() -> Iterator[pb.TableRows]:
-            for part in chain([message], parts):
-                parameters.extend(map(unpack, part.network.parameters))
-                yield from part.rows
-
-        columns = _join(slices(), message.info.nodes)
-        return cls(
-            info=TableInfo.from_proto(message.info),
-            observations=observations,
-            actions=actions,
-            nodes=columns["nodes"],
-            node_values=columns["values"][:, 0],
-            node_potentials=columns["potentials"][:, 0],
-            node_action_values=columns.get("action_values"),
-            node_labels=columns["labels"][:, 0],
-            default_value=message.default_value,
-            default_potential=message.default_potential,
-            nearest=_copy_of(message, "nearest"),
-            trained=Network.from_proto(message.network, parameters, actions)
-            if message.HasField("network")
-            else None,
-            episodic=_copy_of(message, "episodic"),
-        )
+        return cls(**wire.fields_of(parts, layouts))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _restore, (b"".join(part.SerializeToString() for part in self.parts()),)
@@ -391,30 +335,6 @@ class Table:
                 'diffuse with method="bellman" on a run with discrete actions'
             )
         return _padded(self.node_action_values, self.default_value)
-
-
-def _join(slices: Iterable[pb.TableRows], nodes: int) -> dict[str, AnyArray]:
-    """Return each column with a row for each node."""
-    columns: dict[str, AnyArray] = {}
-    start = 0
-    for rows in slices:
-        arrays = {field.name: unpack(array) for field, array in rows.ListFields()}
-        count = len(arrays["values"])
-        for name, array in arrays.items():
-            if not start:
-                columns[name] = np.empty((nodes, array.reshape(count, -1).shape[1]), array.dtype)
-            columns[name][start : start + count] = array.reshape(count, -1)
-        if arrays.keys() != columns.keys():
-            break
-        start += count
-    if start != nodes:
-        raise DamagedData(f"the table has {start} whole rows for {nodes} nodes")
-    return columns
-
-
-def _copy_of(message: pb.Table, field: Literal["nearest", "episodic"]) -> Any:
-    """The field itself would keep the whole message's memory alive."""
-    return deepcopy(getattr(message, field)) if message.HasField(field) else None
 
 
 def _padded(column: AnyArray, default: float) -> AnyArray:
