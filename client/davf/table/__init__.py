@@ -2,18 +2,16 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator
-from copy import deepcopy
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from google.protobuf.message import DecodeError
 from gymnasium import spaces
 
-from davf.arrays import AnyArray, Bools, Floats, pack, unpack
+from davf.arrays import AnyArray, Bools, Floats
 from davf.batch import check_rewards
 from davf.errors import DamagedData, DavfError, InvalidInput, NotReady
 from davf.layout import Layout
