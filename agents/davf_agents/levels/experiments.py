@@ -42,7 +42,7 @@ def play(trial: Trial, runs: Runs) -> Outcome:
             callback = RLeXplore(arm, **settings)
         model.learn(sys.maxsize, callback)
     for writer in list(runs.client.writers):
-        writer.close()
+        writer.close(runs.client.connection.timeout)
     return Outcome(score.solved, {"steps": score.steps, "wins": sum(score.wins)})
 
 
@@ -63,7 +63,7 @@ _RIVALS = {
     for task, bonus, most in [
         (_DOOR, 0.003, 150_000),
         (_ROOMS, 0.005, 150_000),
-        (_CORRIDOR, 0.005, 500_000),
+        (_CORRIDOR, 0.005, 300_000),
     ]
 } | {task: ["bonus beta=0.005"] for task in _HELD_OUT}
 
