@@ -34,8 +34,9 @@ class Trail:
     Unlike a window, it only ever moves whole batches, so it costs a writer next to nothing.
     """
 
-    def __init__(self, step_bytes: int) -> None:
-        self._capacity = min(_STEPS, _BYTES // step_bytes)
+    def __init__(self, step_bytes: int, window: int) -> None:
+        """A run that has a `window` keeps no more of its latest steps here than there."""
+        self._capacity = min(window or _STEPS, _STEPS, _BYTES // step_bytes)
         self.clear()
 
     def clear(self) -> None:

@@ -67,7 +67,7 @@ class Ledger:
         self.counts = Counts()
         self.sequences: dict[str, int] = {}
         self.epochs = Epochs(spec.observations, spec.window)
-        self.trail = Trail(spec.observations.low.nbytes + spec.actions.low.nbytes)
+        self.trail = Trail(spec.observations.low.nbytes + spec.actions.low.nbytes, spec.window)
         self._encode = spec.encode
         self._evidence, self._fixed = Evidence(), spec.profile
         self.profile = self._evidence.profile(self._fixed)

@@ -101,7 +101,7 @@ def test_ppo_takes_exactly_its_steps_with_every_arm(runs, arm):
     episodes = train(partial(learn, PPO, arm, runs), CAR, 0, steps=801, envs=2)
     assert (episodes.steps, episodes.lengths) == (801, [400, 400])
     recorded = [len(run.episodes()) >= 2 for run in runs.created]
-    assert recorded == [True] * arm.startswith(("davf", "algorithm1"))
+    assert recorded == [True] * arm.startswith(("davf", "algorithm1", "routes"))
 
 
 @pytest.mark.parametrize(

@@ -26,7 +26,10 @@ TASKS = {
 
 def run(graph, report=lambda _: None, **options):
     problem = Problem(graph, 0.99, 4, graph.starts > 0, graph.goals > 0)
-    layouts = Layout.of(Box(0, np.inf, graph.nodes.shape[1:])), Layout.of(Discrete(4))
+    layouts = (
+        Layout.of(Box(0, 2**30, graph.nodes.shape[1:], graph.nodes.dtype)),
+        Layout.of(Discrete(4)),
+    )
     problem = replace(problem, routes=Routes.from_parts([], *layouts))
     return solve(problem, Options(method="gcn", **options), report)
 
