@@ -19,6 +19,7 @@ from davf.errors import (
 )
 
 if TYPE_CHECKING:
+    from davf import sb3 as sb3  # Not in `__all__`: it needs torch.
     from davf import wrappers
     from davf.client import Client, connect
     from davf.graph import Graph
@@ -76,8 +77,8 @@ if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> Any:
         """Import on first use, so that `import davf` waits for neither gRPC nor NumPy."""
-        if name == "wrappers":
-            return import_module("davf.wrappers")
+        if name in ("sb3", "wrappers"):
+            return import_module(f"davf.{name}")
         if name in _HOMES:
             return getattr(import_module(f"davf.{_HOMES[name]}"), name)
         raise AttributeError(f"module 'davf' has no attribute {name!r}")

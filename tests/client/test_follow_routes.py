@@ -87,6 +87,10 @@ def test_with_dense_rewards_the_learner_is_exactly_as_it_would_be_alone():
 
 
 def test_what_it_cannot_serve_is_refused():
+    code = "import davf; davf.sb3.FollowRoutes(reuse=0)"
+    assert (
+        b"InvalidInput" in subprocess.run([sys.executable, "-c", code], capture_output=True).stderr
+    )
     with pytest.raises(davf.InvalidInput, match=r"FollowRoutes needs.*got DQN"):
         DQN("MlpPolicy", "CartPole-v1", buffer_size=1).learn(1, FollowRoutes())
     for arguments in ({"reuse": 0}, {"learning_rate": np.nan}, {"reuse": "2"}, {"run": "name"}):

@@ -60,7 +60,7 @@ _ARMS = ("plain", "davf")
 
 TABULAR = _experiment(list(product(("q-learning", "actor-critic"), _ARMS)), range(200), 60_000)
 DEEP = _experiment(list(product(("ppo", "dqn"), _ARMS)), range(12), 20_000)
-ROUTES = _experiment([("ppo", "plain"), ("ppo", "routes")], range(24), 20_000)
+ROUTES = _experiment([("ppo", "plain"), ("ppo", "routes")], range(12), 20_000)
 
 _SETTINGS = [
     *(("q-learning", f"step={step}") for step in (0.25, 0.5)),
