@@ -77,7 +77,7 @@ class Epochs:
             self.tallies[epoch].goals += found
         self.prune(in_use)
         for epoch in self.tallies.keys() & set(epochs.tolist()):
-            self._content(epoch).add(steps.select(epochs == epoch))
+            self._content(epoch).add(steps.select(epochs == epoch).indexed())
 
     def reset(self) -> None:
         """Open a new epoch on request."""

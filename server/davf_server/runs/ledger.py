@@ -106,7 +106,7 @@ class Ledger:
         steps = replace(steps, episodes=serials, goals=self._judge(batch, steps))
         self.trail.add(steps)
         seen = replace(steps, observations=self._encode(steps.observations))
-        self.epochs.add(seen.indexed(), epochs, self._open_by_epoch)
+        self.epochs.add(seen, epochs, self._open_by_epoch)
         self.sequences[batch.writer] = batch.sequence
         self.counts.goals += int(np.count_nonzero(steps.goals))
         self.counts.rewarded_transitions += int(np.count_nonzero(steps.rewards))
