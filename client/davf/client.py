@@ -7,6 +7,7 @@ from typing import Any, Literal, Self
 from weakref import WeakSet
 
 from davf.errors import DavfError, InvalidInput
+from davf.labels import check_group, encode_config
 from davf.records import check_profile
 from davf.run import Run
 from davf.spaces import Space, space_to_proto
@@ -81,6 +82,8 @@ class Client:
         reset_every: int = 0,
         window: int | None = None,
         profile: Mapping[str, Any] | None = None,
+        group: str | None = None,
+        config: Mapping[str, Any] | None = None,
         exist_ok: bool = False,
     ) -> Run:
         """Create a run.
@@ -92,7 +95,10 @@ class Client:
             reset_every: Empty the graph every so many episodes; 0 keeps it.
             window: Unless nodes are exact, how many transitions the graph is built from.
             profile: Fields of the reward profile to fix, such as `{"scale": 1e-3}`.
-            exist_ok: Return the run of this name if there is one and its settings match.
+            group: A name shared by the runs that differ only by seed.
+            config: Whatever describes the experiment, such as `vars(args)`.
+            exist_ok: Return the run of this name if there is one and its settings match. It
+                takes the group and the keys of the config that are given, and keeps the rest.
         """
         if nodes not in _NODE_KINDS:
             raise InvalidInput(f"nodes must be exact, landmarks, radius or images; got {nodes!r}")
@@ -106,7 +112,13 @@ class Client:
                 window=window or 0,
                 profile=run_pb2.RewardProfile(**check_profile(profile)) if profile else None,
             )
-            request = pb.CreateRunRequest(name=name, settings=settings, exist_ok=exist_ok)
+            request = pb.CreateRunRequest(
+                name=name,
+                settings=settings,
+                exist_ok=exist_ok,
+                group=None if group is None else check_group(group),
+                config="" if config is None else encode_config(config),
+            )
         return Run(self, self.connection.call("CreateRun", request).run)
 
     def get_run(self, name: str) -> Run:

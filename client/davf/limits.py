@@ -9,6 +9,15 @@ PART_BYTES = 1 << 20
 PAGE_ITEMS = 5000
 """The most items on one page of a list."""
 
+NAME_LENGTH = 128
+"""Of a run or a group."""
+
+CONFIG_BYTES = 16 << 10
+"""The most that a run's config may take as JSON."""
+
+CONFIG_DEPTH = 16
+"""How deeply a config's mappings and lists may nest."""
+
 ROW_BYTES = 1 << 20
 """The largest observation or action."""
 

@@ -12,6 +12,7 @@ from davf.arrays import pack
 from davf.errors import InvalidInput
 from davf.graph import Graph
 from davf.job import JOB_SECONDS, WAIT_SECONDS, Job
+from davf.labels import decode_config
 from davf.layout import Layout
 from davf.options import encode_options
 from davf.records import Diffusion, Episode, Status
@@ -41,6 +42,8 @@ class Run:
         self.name: str = message.name
         self.id: str = message.id
         self.created_at: float = message.created_at
+        self.group: str = message.group
+        self.config = decode_config(message.config)
         self.gamma: float = message.settings.gamma
         self.nodes = run_pb2.NodeKind.Name(message.settings.nodes).rpartition("_")[2].lower()
         self.reset_every: int = message.settings.reset_every

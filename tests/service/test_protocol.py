@@ -1,6 +1,7 @@
 """The contract's lint, and the vectors that examples/node checks too."""
 
 import json
+from importlib import import_module
 from shutil import which
 
 import numpy as np
@@ -28,6 +29,14 @@ def by_name(kind):
 def test_the_contract_passes_buf_lint():
     need(which("buf"), "needs buf")
     assert output_of("buf", "lint", ROOT / "proto") == ""
+
+
+@pytest.mark.parametrize("path", sorted(ROOT.glob("proto/davf/v1/*.proto")), ids=lambda p: p.stem)
+def test_a_file_says_where_its_go_and_java_stubs_go(path):
+    options = import_module(f"davf.v1.{path.stem}_pb2").DESCRIPTOR.GetOptions()
+    assert (options.go_package, options.java_package) == ("davf/v1;davfv1", "davf.v1")
+    assert options.java_multiple_files
+    assert options.java_outer_classname == f"{path.stem.title()}Proto"
 
 
 @by_name("arrays")

@@ -4,6 +4,7 @@ import argparse
 import os
 import re
 from collections.abc import Sequence
+from importlib.metadata import version
 from typing import Any, NoReturn
 
 from davf.errors import InvalidInput
@@ -73,6 +74,7 @@ def _build() -> _Parser:
         description="Inspect a davf server's runs, and take logged transitions to a value table.",
         epilog="A token comes from $DAVF_TOKEN or $DAVF_TOKEN_FILE; $DAVF_CA_FILE turns on TLS.",
     )
+    parser.add_argument("--version", action="version", version=f"davf {version('davf')}")
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
 
     def command(name: str, handler: str, summary: str, epilog: str | None = None) -> _Parser:

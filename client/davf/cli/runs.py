@@ -1,5 +1,6 @@
 """`davf runs`, `davf status` and `davf delete`."""
 
+import json
 import sys
 from argparse import Namespace
 from dataclasses import asdict
@@ -16,12 +17,14 @@ def list_runs(client: Client, _: Namespace) -> Result:
     """List every run with its main counts."""
     runs = client.list_runs()
     rows: list[tuple[object, ...]] = [
-        ("run", "graph", "transitions", "episodes", "goals", "nodes", "table", "written")
+        ("run", "graph", "transitions", "episodes", "goals", "nodes", "table", "written", "group")
     ]
     for run in runs:
         held = run.last_status
         counts = held.transitions, held.episodes, held.goals, held.nodes, held.table_version
-        rows.append((run.name, run.nodes, *counts, ago(held.written_at)))
+        rows.append((run.name, run.nodes, *counts, ago(held.written_at), run.group))
+    if not any(run.group for run in runs):
+        rows = [row[:-1] for row in rows]
     lines = aligned(rows) if runs else ["No runs yet. An agent creates one, as does davf import."]
     return Result([_record(run) for run in runs], lines)
 
@@ -38,6 +41,8 @@ def status(client: Client, arguments: Namespace) -> Result:
     rewards = "{step_reward:g} a step, {scale:g} at most in size, {density:.0%} dense"
     rows = [
         ("run", run.name),
+        *[("group", run.group)] * bool(run.group),
+        *[("config", json.dumps(run.config, ensure_ascii=False))] * bool(run.config),
         ("observations", describe_space(run.observation_space)),
         ("actions", describe_space(run.action_space)),
         ("gamma", run.gamma),
@@ -70,6 +75,8 @@ def _record(run: Run) -> dict[str, Any]:
     return {
         "name": run.name,
         "id": run.id,
+        "group": run.group,
+        "config": run.config,
         "observation_space": describe_space(run.observation_space),
         "action_space": describe_space(run.action_space),
         "gamma": run.gamma,

@@ -201,11 +201,17 @@ class Run(_message.Message):
     SETTINGS_FIELD_NUMBER: _builtins.int
     CREATED_AT_FIELD_NUMBER: _builtins.int
     STATUS_FIELD_NUMBER: _builtins.int
+    GROUP_FIELD_NUMBER: _builtins.int
+    CONFIG_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     id: _builtins.str
     """Differs between two runs that had the same name."""
     created_at: _builtins.float
     """Seconds since 1970, as are all times."""
+    group: _builtins.str
+    """Runs that differ only by seed share a group. Empty: none."""
+    config: _builtins.str
+    """A JSON object that describes the experiment, such as {"lr": 0.0003}. Empty: none."""
     @_builtins.property
     def settings(self) -> Global___RunSettings: ...
     @_builtins.property
@@ -218,10 +224,12 @@ class Run(_message.Message):
         settings: Global___RunSettings | None = ...,
         created_at: _builtins.float = ...,
         status: Global___RunStatus | None = ...,
+        group: _builtins.str = ...,
+        config: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["settings", b"settings", "status", b"status"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["created_at", b"created_at", "id", b"id", "name", b"name", "settings", b"settings", "status", b"status"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["config", b"config", "created_at", b"created_at", "group", b"group", "id", b"id", "name", b"name", "settings", b"settings", "status", b"status"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

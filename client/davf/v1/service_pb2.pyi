@@ -81,9 +81,15 @@ class CreateRunRequest(_message.Message):
     NAME_FIELD_NUMBER: _builtins.int
     SETTINGS_FIELD_NUMBER: _builtins.int
     EXIST_OK_FIELD_NUMBER: _builtins.int
+    GROUP_FIELD_NUMBER: _builtins.int
+    CONFIG_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     exist_ok: _builtins.bool
     """Return a run that has this name already, if its settings match."""
+    group: _builtins.str
+    """See `Run`. If given, even empty, it replaces that of a run which exists."""
+    config: _builtins.str
+    """See `Run`. Its keys are set in that of a run which exists, and the other keys stay."""
     @_builtins.property
     def settings(self) -> _run_pb2.RunSettings: ...
     def __init__(
@@ -92,12 +98,16 @@ class CreateRunRequest(_message.Message):
         name: _builtins.str = ...,
         settings: _run_pb2.RunSettings | None = ...,
         exist_ok: _builtins.bool = ...,
+        group: _builtins.str | None = ...,
+        config: _builtins.str = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["settings", b"settings"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_group", b"_group", "group", b"group", "settings", b"settings"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["exist_ok", b"exist_ok", "name", b"name", "settings", b"settings"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_group", b"_group", "config", b"config", "exist_ok", b"exist_ok", "group", b"group", "name", b"name", "settings", b"settings"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__group: _TypeAlias = _typing.Literal["group"]  # noqa: Y015
+    _WhichOneofArgType__group: _TypeAlias = _typing.Literal["_group", b"_group"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__group) -> _WhichOneofReturnType__group | None: ...
 
 Global___CreateRunRequest: _TypeAlias = CreateRunRequest  # noqa: Y015
 

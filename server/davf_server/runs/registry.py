@@ -7,6 +7,7 @@ import time
 import uuid
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -16,7 +17,7 @@ from davf.errors import AlreadyExists, DamagedData, LimitExceeded, NotFound
 from davf.v1 import run_pb2, service_pb2
 from davf_server.runs.keeper import Keeper
 from davf_server.runs.run import Run
-from davf_server.runs.spec import Spec, check_name
+from davf_server.runs.spec import Spec, check_name, labelled
 from davf_server.settings import Settings
 from davf_server.store import database
 from davf_server.store.store import Store
@@ -57,7 +58,7 @@ class Registry:
         check_name(request.name)
         spec = Spec.from_proto(request.settings)
         # Shielded, since a caller that hangs up must not leave a run in the store alone.
-        return await asyncio.shield(self._create(request.name, spec, request.exist_ok))
+        return await asyncio.shield(self._create(request, spec))
 
     async def delete(self, run: Run) -> None:
         """Delete a run and all that it stored."""
@@ -93,14 +94,20 @@ class Registry:
                 raise database.damaged(path, error) from None
         return runs
 
-    async def _create(self, name: str, spec: Spec, exist_ok: bool) -> Run:
+    async def _create(self, request: service_pb2.CreateRunRequest, spec: Spec) -> Run:
+        name = request.name
         async with self._naming:
             if run := self.runs.get(name):
-                if not exist_ok:
+                if not request.exist_ok:
                     raise AlreadyExists(
                         f"run {name!r} exists; join it with exist_ok, or choose another name"
                     )
                 run.spec.check_matches(name, spec)
+                if (message := labelled(run.message, request)) != run.message:
+                    await self.keeper.submit(
+                        partial(Store.update_run, run=run.key, message=message)
+                    )
+                    run.message = message
                 return run
             if len(self.runs) >= self._settings.max_runs:
                 raise LimitExceeded(
@@ -109,6 +116,7 @@ class Registry:
             message = run_pb2.Run(
                 name=name, id=uuid.uuid4().hex, settings=spec.to_proto(), created_at=time.time()
             )
+            message = labelled(message, request)
             key = await self.keeper.submit(lambda store: store.insert_run(message))
             run = self.runs[name] = Run(key, message, spec, self._settings)
         log.info("run created", run=name, nodes=spec.nodes)

@@ -8,12 +8,14 @@ from typing import Any
 from davf.arrays import AnyArray
 from davf.batch import longest_window
 from davf.errors import AlreadyExists, InvalidInput, LimitExceeded
+from davf.labels import check_group, decode_config, encode_config
 from davf.layout import Layout
+from davf.limits import NAME_LENGTH
 from davf.records import check_profile
 from davf.thumbnails import Thumbnails, usual_nodes
 from davf.v1 import run_pb2 as pb
+from davf.v1.service_pb2 import CreateRunRequest
 
-MAX_NAME = 128
 DEFAULT_GAMMA = 0.99
 DEFAULT_WINDOW = 50_000
 IMAGES_WINDOW = 10_000  # A diffusion holds several copies of the window, and thumbnails are wide.
@@ -29,11 +31,22 @@ _NODE_KINDS = {
 
 def check_name(name: str) -> None:
     """Refuse a name that could not be shown, or be one segment of a URL."""
-    if not (0 < len(name) <= MAX_NAME and name.isprintable()) or "/" in name or name in (".", ".."):
+    if len(name) > NAME_LENGTH or not name.isprintable() or "/" in name or name in ("", ".", ".."):
         raise InvalidInput(
-            f"a run's name is 1 to {MAX_NAME} printable characters without '/', and is neither "
-            f"'.' nor '..'; got {reprlib.repr(name)}"
+            f"a run's name is 1 to {NAME_LENGTH} printable characters without '/', and is "
+            f"neither '.' nor '..'; got {reprlib.repr(name)}"
         )
+
+
+def labelled(run: pb.Run, request: CreateRunRequest) -> pb.Run:
+    """Return a copy of a run's record, with the group and the keys of config that are asked for."""
+    copy = pb.Run()
+    copy.CopyFrom(run)
+    if request.HasField("group"):
+        copy.group = check_group(request.group)
+    if config := decode_config(request.config):
+        copy.config = encode_config(decode_config(run.config) | config)
+    return copy
 
 
 @dataclass(frozen=True, eq=False)

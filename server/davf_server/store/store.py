@@ -59,6 +59,11 @@ class Store:
         data = message.SerializeToString()
         return self.db.execute(query, (message.name, crc32(data), data)).lastrowid or 0
 
+    def update_run(self, run: int, message: run_pb2.Run) -> None:
+        query = "UPDATE runs SET checksum = ?, message = ? WHERE key = ?"
+        data = message.SerializeToString()
+        self.db.execute(query, (crc32(data), data, run))
+
     def delete_run(self, run: int) -> None:
         self.db.execute("DELETE FROM runs WHERE key = ?", (run,))
         self._delete_graph(run)

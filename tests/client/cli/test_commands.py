@@ -8,6 +8,7 @@ import socket
 import subprocess
 import sys
 import termios
+import tomllib
 from contextlib import suppress
 from pathlib import Path
 
@@ -62,6 +63,21 @@ def test_runs_and_status(command, walks, name):
     assert listed == command.json("status", name)
     assert (listed["transitions"], listed["action_space"]) == (220, "Discrete(4)")
     assert "11 nodes, 39 edges" in command("status", name)
+
+
+def test_groups_and_configs_show(command, client, name):
+    labels = {"group": "shaped", "config": {"note": "迷路\x1b", "lr": 0.1}}
+    client.create_run(name, spaces.Discrete(9), spaces.Discrete(2), **labels)
+    assert re.search(rf"^{name} .* never +shaped$", command("runs"), re.MULTILINE)
+    assert r'{"note": "迷路\u001b", "lr": 0.1}' in command("status", name)
+    assert labels.items() <= command.json("status", name).items()
+
+
+def test_version(capsys):
+    with pytest.raises(SystemExit, match="0"):
+        main(["--version"])
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    assert capsys.readouterr().out == f"davf {project['version']}\n"
 
 
 def test_status_says_why_a_run_is_not_learning(command, client, name):
