@@ -33,6 +33,7 @@ class Settings(BaseSettings):
         None, description="Copy the store to this new file and exit. Safe while it is served."
     )
     parent_pid: int | None = Field(None, description="Stop when this parent process ends.")
+    on_demand: bool = Field(False, description="Stop once no program uses the data folder.")
     log_level: Literal["debug", "info", "warning", "error"] = Field(
         "info", description="The least severe events to log."
     )

@@ -30,7 +30,8 @@ class LocalWorker:
     def __init__(self, settings: Settings) -> None:
         ours, theirs = socket.socketpair()
         for end in (ours, theirs):
-            end.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 4 << 20)
+            with suppress(OSError):  # Linux gives what it can, and macOS refuses.
+                end.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 4 << 20)
         arguments = os.getpid(), int(settings.preload_torch), settings.worker_memory_mb or 0
         with theirs:
             self._process = subprocess.Popen(

@@ -60,6 +60,7 @@ def open_writer(path: Path) -> sqlite3.Connection:
     db.executescript("""
         PRAGMA journal_mode = WAL;
         PRAGMA synchronous = FULL;
+        PRAGMA fullfsync = ON;  -- On macOS, nothing less empties the drive's cache.
         PRAGMA secure_delete = OFF;
         -- The log reuses its pages, and a page reaches the main file only once per checkpoint.
         PRAGMA wal_autocheckpoint = 4096;

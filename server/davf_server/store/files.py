@@ -7,6 +7,7 @@ that nothing points to, but never the reverse.
 
 import fcntl
 import os
+import sys
 import uuid
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -61,8 +62,9 @@ class Files:
 
     def uncache(self, place: str) -> None:
         """Let the system reuse the memory that holds a file which is unlikely to be read again."""
-        with suppress(OSError), open(self._folder / _name(place), "rb") as file:
-            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+        if sys.platform == "linux" and hasattr(os, "posix_fadvise"):
+            with suppress(OSError), _opened(self._folder / _name(place)) as descriptor:
+                os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_DONTNEED)
 
     def close_log(self, run: int) -> None:
         """Add no more to the file of a run's log, whose places are about to be released."""
@@ -129,7 +131,7 @@ def _name(place: str) -> str:
 
 def _sync(path: Path) -> None:
     with _opened(path) as descriptor:
-        os.fdatasync(descriptor)
+        getattr(os, "fdatasync", os.fsync)(descriptor)  # macOS has only the slower one.
 
 
 @contextmanager
