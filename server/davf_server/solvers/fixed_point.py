@@ -18,6 +18,7 @@ MAX_SWEEPS = 1_000_000
 """How often the average node may be swept. Only a γ within about 1e-5 of 1 can need more."""
 
 _PATIENCE = 6
+_FINEST = 1e-30  # Following a value down to 0 takes sweeps for each of its digits.
 _HINT_ERROR = 0.03  # How far out a hint is taken to be, as a share of each value.
 _HINT_EFFORT = 1.5  # A hint is dropped after this many times the sweeps of a cold start.
 _QUICK = 8  # A solve that takes fewer sweeps than this has nothing to gain from a memo.
@@ -48,9 +49,12 @@ def fixed_point(
     """
     plan = schedule(model)
     nodes = len(plan.order)
-    scale = max(plan.rewards.max(), -plan.rewards.min()) or 1.0
-    np.divide(plan.rewards, scale, out=plan.rewards)
+    # The best rewards set the size of the values. A penalty that can be avoided says nothing of it.
     one_step = best(model.rewards)
+    sizes = np.abs(one_step)
+    scale = sizes.max() or 1.0
+    with np.errstate(over="ignore"):  # Minus infinity rules a choice out.
+        np.divide(plan.rewards, scale, out=plan.rewards)
     floor = min(0.0, one_step.min() / scale / (1 - gamma))
     ceiling = max(0.0, plan.rewards.max() / (1 - gamma))
     # Drift by a value and by those that it reads can add up to four times this in its residual.
@@ -59,7 +63,8 @@ def fixed_point(
     cold = floor if 2 * np.count_nonzero(one_step < 0) >= nodes else 0.0
     # Among costs a value may be heading for exactly 0, which it would never come relatively near.
     may_vanish = cold < 0 or (plan.rewards.min() < 0 and len(plan.rewards) > nodes)
-    bounds = floor, ceiling, drift, drift * 1e-3 * may_vanish
+    finest = max(sizes.min(where=sizes > 0, initial=scale) / scale, _FINEST) if may_vanish else 0.0
+    bounds = floor, ceiling, drift, drift * 1e-3 * finest
 
     def start(values: Floats, error: float) -> Iterate:
         levels, swept, moved = np.zeros((3, len(plan.first_readers)), np.int64)

@@ -73,6 +73,32 @@ def test_the_size_of_the_rewards_does_not_matter(scale):
     np.testing.assert_allclose(scaled.values / scale, diffuse(graph, "bellman").values, 1e-7)
 
 
+@pytest.mark.parametrize("rewards", dense.REWARDS)
+@pytest.mark.parametrize("penalty", [-1e9, -1e100])
+def test_vast_penalties_cost_the_other_values_no_digits(rewards, penalty):
+    for seed in range(10):
+        graph = dense.messy_graph(seed, rewards)
+        columns = graph.tails, graph.actions, graph.heads, graph.terminated, graph.counts
+        edges = np.column_stack([*columns, graph.reward_sums / graph.counts])
+        values, _ = dense.returns(graph, 0.99, 3)
+        avoidable = [(tail, 3, 0, 0, 1, penalty) for tail in graph.tails[::9]]
+        solved = diffuse(of_edges([*edges, *avoidable], len(values)), "bellman").values
+        np.testing.assert_allclose(solved, values, 0, 1e-9 * np.abs(values).max() + 1e-12)
+
+
+def test_a_node_that_cannot_avoid_a_vast_penalty_costs_the_others_no_digits():
+    loop = [(0, 0, 1, 0, 1, -1), (1, 0, 0, 0, 1, -2), (1, 1, 2, 0, 1, -1)]
+    values = diffuse(of_edges([*loop, (2, 0, 3, 1, 1, -1e9)]), "bellman").values
+    np.testing.assert_allclose(values[:2], np.array([-2.98, -2.99]) / (1 - 0.99**2), 1e-9)
+
+
+def test_a_tiny_prize_is_found_among_vast_penalties():
+    corridor = [(node, 0, node + 1, node == 299, 1, 1e-250 * (node == 299)) for node in range(300)]
+    traps = [(node, 1, 0, 0, 1, -1e100) for node in range(0, 300, 7)]
+    values = diffuse(of_edges([*corridor, *traps]), "bellman").values
+    np.testing.assert_allclose(values[:300], 1e-250 * 0.99 ** np.arange(300)[::-1], 1e-9)
+
+
 def test_named_sinks_stand_in_for_the_rewards():
     problem = problem_of(graphs.path(9), sinks=np.arange(10) == 2, named_sinks=True)
     solution = diffuse(problem, "bellman")
