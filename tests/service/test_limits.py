@@ -131,12 +131,15 @@ def test_evaluated_observations(strict):
 
 def test_queued_jobs(strict, name):
     run = corridor(strict.client, name, 20_000)
-    first, second = running(run.start_diffusion(**SLOW)), run.start_diffusion(seed=1)
+    first, second = running(run.start_diffusion(**SLOW)), run.start_diffusion(**SLOW, seed=1)
     with refused(strict, "2 diffusions running or waiting"):
         run.start_diffusion(seed=2)
-    assert run.start_diffusion(seed=1).id == second.id  # Joining takes no place in the queue.
+    assert (
+        run.start_diffusion(**SLOW, seed=1).id == second.id
+    )  # Joining takes no place in the queue.
     first.cancel()
-    assert second.result().values(19_999) == run.diffuse(seed=2).values(19_999) == 1
+    assert run.diffuse(seed=2).values(19_999) == 1
+    second.cancel()
 
 
 def test_runs_and_job_time(start_server):

@@ -1,11 +1,14 @@
-"""Shares a fixed number of workers among the jobs."""
+"""Shares the workers among all who need one."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import asynccontextmanager
+from functools import partial
 from typing import Any, Protocol
 
 from davf.errors import DavfError, LimitExceeded
+from davf_server.jobs.line import TRIAL_SECONDS, Line, Ticket
 from davf_server.jobs.task import AnyTask
 from davf_server.objective.problem import Report
 
@@ -31,12 +34,69 @@ class Pool:
         self._start_worker = start_worker
         self._job_seconds = job_seconds
         self._idle = [start_worker()]
-        self.place = asyncio.Semaphore(size)
-        """Hold this, first come first served, to call `run`."""
-        self._threads = ThreadPoolExecutor(2 * size, "job")
+        self._line = Line(size)
+        self._threads = ThreadPoolExecutor(2 * (size + 1), "job")
 
-    async def run(self, work: str, task: AnyTask, report: Report) -> Any:
-        """Run a function of `pipeline` on a worker. Cancelling stops the worker."""
+    async def run(
+        self,
+        work: str,
+        prepare: Callable[[], Awaitable[AnyTask]],
+        size: int,
+        report: Callable[[float | None], None] = lambda _: None,
+        expected_seconds: float = 0.0,
+    ) -> Any:
+        """Wait for a turn, and run a function of `pipeline`. Cancelling stops the worker.
+
+        Args:
+            prepare: Makes the task once it is its turn, and again if it had to give way.
+            size: How much data there is to work on. Less gets a trial sooner.
+            report: Hears the share that is done, or None if the work is waiting again.
+            expected_seconds: How long such work took last time, if that is known.
+        """
+        with self._line.joined(size, expected_seconds) as ticket:
+            while True:
+                await ticket.admitted.wait()
+                async with self._attempt(ticket, report) as progress:
+                    return await self._perform(work, await prepare(), progress)
+                report(None)
+
+    def close(self) -> None:
+        """Stop the idle workers. The jobs must have been cancelled."""
+        for worker in self._idle:
+            worker.stop()
+        self._threads.shutdown()
+
+    @asynccontextmanager
+    async def _attempt(self, ticket: Ticket, report: Report) -> AsyncIterator[Report]:
+        """Time the block from its worker's first report, and end it if it must give way."""
+        loop, begun = asyncio.get_running_loop(), asyncio.Event()
+
+        async def keep_time() -> None:
+            await begun.wait()
+            start = loop.time()
+            while True:
+                await asyncio.sleep(TRIAL_SECONDS)
+                self._line.has_run(ticket, loop.time() - start, partial(trial.reschedule, 0))
+
+        def note(share: float) -> None:
+            begun.set()
+            if not clock.cancelling():
+                report(share)
+
+        def from_thread(share: float) -> None:
+            loop.call_soon_threadsafe(note, share)
+
+        clock = asyncio.create_task(keep_time())
+        try:
+            async with asyncio.timeout(None) as trial:
+                yield from_thread
+        except TimeoutError:
+            if not trial.expired():
+                raise
+        finally:
+            clock.cancel()
+
+    async def _perform(self, work: str, task: AnyTask, report: Report) -> Any:
         self._idle = [worker for worker in self._idle if worker.alive]
         worker = self._idle.pop() if self._idle else self._start_worker()  # The warmest.
         loop = asyncio.get_running_loop()
@@ -55,9 +115,3 @@ class Pool:
         if isinstance(result, DavfError):
             raise result
         return result
-
-    def close(self) -> None:
-        """Stop the idle workers. The jobs must have been cancelled."""
-        for worker in self._idle:
-            worker.stop()
-        self._threads.shutdown()

@@ -5,9 +5,9 @@ import time
 import uuid
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
 
 import grpc
+import numpy as np
 import structlog
 
 from davf import limits
@@ -23,7 +23,7 @@ from davf_server.jobs.pool import Pool
 from davf_server.jobs.request import Request
 from davf_server.jobs.task import Outcome, RoutesTask, Task
 from davf_server.objective.named import Names
-from davf_server.objective.problem import Memo, Report
+from davf_server.objective.problem import Memo
 from davf_server.runs.keeper import Keeper
 from davf_server.runs.run import Run
 
@@ -63,6 +63,8 @@ class _Series:
     newest: Job | None = None
     active: int = 0
     memo: Memo = field(default_factory=dict)
+    seconds: float = 0.0
+    """How long a worker took to make its last table."""
 
 
 class Scheduler:
@@ -117,17 +119,26 @@ class Scheduler:
             content = (await self._snapshot(run, options)).content
             assert isinstance(content, Graph)
             return content
-        async with self._pool.place:
-            request, snapshot = Request(options, Names(), ""), await self._snapshot(run, options)
-            nodes: Abstraction = await self._perform("abstract", run, request, snapshot, {})
-            return nodes.graph
+        known = np.empty(0)
+
+        async def prepare() -> Task:
+            nonlocal known
+            snapshot = await self._snapshot(run, options)
+            known = snapshot.landmarks
+            return Task(run.spec, options, Names(), snapshot, {})
+
+        nodes: Abstraction = await self._pool.run("abstract", prepare, _size(run))
+        run.keep_landmarks(options.landmarks, known, nodes.landmarks)
+        return nodes.graph
 
     async def routes(self, run: Run) -> Routes:
         """Return the routes of all that a run has committed."""
-        async with self._pool.place:
-            task = RoutesTask(run.spec, *await self._keeper.submit(run.trail))
-            routes: Routes = await self._pool.run("routes", task, lambda _: None)
-            return routes
+
+        async def prepare() -> RoutesTask:
+            return RoutesTask(run.spec, *await self._keeper.submit(run.trail))
+
+        routes: Routes = await self._pool.run("routes", prepare, _size(run))
+        return routes
 
     async def close(self, reason: DavfError) -> None:
         """Cancel every job, and stop the workers."""
@@ -168,24 +179,35 @@ class Scheduler:
     async def _work(
         self, job: Job, request: Request, series: _Series
     ) -> tuple[Outcome, dict[int, int]]:
-        loop = asyncio.get_running_loop()
+        run, message, options = job.run, job.message, request.options
+        snapshot: Snapshot | None = None
+        started = began = 0.0
 
-        def report(share: float) -> None:
-            loop.call_soon_threadsafe(setattr, message, "progress", share)
-
-        run, message = job.run, job.message
-        async with series.turn, self._pool.place:
+        async def prepare() -> Task:
+            nonlocal snapshot, started
             message.state, started = pb.DIFFUSION_STATE_RUNNING, time.perf_counter()
+            job.revision = run.view.revision
+            snapshot = await self._snapshot(run, options)
+            job.revision = snapshot.revision
+            return Task(run.spec, options, request.names, snapshot, series.memo)
+
+        def report(share: float | None) -> None:
+            nonlocal snapshot, started, began
+            message.progress, began = share or 0.0, began or time.perf_counter()
+            if share is None:
+                message.state, job.revision = pb.DIFFUSION_STATE_WAITING, None
+                snapshot, started, began = None, 0.0, 0.0
+
+        async with series.turn:
             try:
-                job.revision = run.view.revision
-                snapshot = await self._snapshot(run, request.options)
-                job.revision = snapshot.revision
-                outcome: Outcome = await self._perform(
-                    "diffuse", run, request, snapshot, series.memo, report
+                outcome: Outcome = await self._pool.run(
+                    "diffuse", prepare, _size(run), report, series.seconds
                 )
             finally:
-                message.duration = time.perf_counter() - started
-            series.memo = outcome.memo
+                message.duration = started and time.perf_counter() - started
+            series.memo, series.seconds = outcome.memo, time.perf_counter() - began
+        assert snapshot
+        run.keep_landmarks(options.landmarks, snapshot.landmarks, outcome.landmarks)
         info = outcome.header.info
         info.run, info.run_id, info.series = run.name, run.id, request.series
         info.transitions, info.created_at = snapshot.transitions, time.time()
@@ -196,21 +218,6 @@ class Scheduler:
 
     async def _snapshot(self, run: Run, options: Options) -> Snapshot:
         return await self._keeper.submit(partial(run.snapshot, options=options))
-
-    async def _perform(
-        self,
-        work: str,
-        run: Run,
-        request: Request,
-        snapshot: Snapshot,
-        memo: Memo,
-        report: Report = lambda _: None,
-    ) -> Any:
-        """Have a worker do some work, and keep the landmarks that it chose."""
-        task = Task(run.spec, request.options, request.names, snapshot, memo)
-        result = await self._pool.run(work, task, report)
-        run.keep_landmarks(request.options.landmarks, snapshot.landmarks, result.landmarks)
-        return result
 
     async def _fail(self, job: Job, error: BaseException) -> pb.Diffusion:
         if isinstance(error, asyncio.CancelledError) and job.reason:
@@ -242,6 +249,10 @@ class Scheduler:
                 and (rank >= _REMEMBERED_SERIES or weight > _REMEMBERED_BYTES)
             ):
                 del self._series[key]
+
+
+def _size(run: Run) -> int:
+    return run.view.status.transitions
 
 
 def _serves(job: Job) -> bool:

@@ -17,16 +17,20 @@ import structlog
 
 from davf.errors import DavfError, LimitExceeded
 from davf_server import logs, pipeline
-from davf_server.jobs.task import AnyTask
+from davf_server.jobs.task import AnyTask, Task
 from davf_server.objective.problem import Report
 from davf_server.parent import when_orphaned
 
 _REPORT_SECONDS = 0.1
+_NETWORKS = "davf_server.networks.scores"
 
 
 def perform(work: str, task: AnyTask, report: Report) -> object:
     """Return the result of the function of `pipeline` that `work` names, or its `DavfError`."""
     try:
+        if isinstance(task, Task) and task.options.method == "gcn":
+            import_module(_NETWORKS)
+        report(0.0)  # The work's time counts from here.
         return getattr(pipeline, work)(task, _throttled(report))
     except DavfError as error:
         return error
@@ -65,8 +69,7 @@ def main() -> None:
         resource.setrlimit(resource.RLIMIT_DATA, (memory_mb << 20, memory_mb << 20))
     pipeline.warm()
     if preload_torch:
-        networks = ["davf_server.networks.scores"]
-        threading.Thread(target=import_module, args=networks, daemon=True).start()
+        threading.Thread(target=import_module, args=[_NETWORKS], daemon=True).start()
     pipe = socket.socket(fileno=sys.stdin.fileno()).makefile("rwb")
 
     def send(message: object) -> None:
