@@ -26,6 +26,7 @@ class Finding:
 
     code: str
     message: str
+    ordinary: bool = False
 
 
 @dataclass(frozen=True)
@@ -76,6 +77,7 @@ class Status:
     written_at: float
     findings: tuple[Finding, ...]
     profile: RewardProfile
+    mid_episode: bool
 
     @classmethod
     def from_proto(cls, message: run_pb2.RunStatus) -> "Status":

@@ -28,7 +28,12 @@ def diagnose(
         *_about_table(status, table, exact),
         *_about_writers(status, now),
     ]
-    return [run_pb2.Finding(code=code, message=message) for code, message in findings]
+    # Every run begins empty, a baseline makes no table, and nobody acts on a finished run's.
+    ordinary = {"no_transitions", "no_table", *([] if status.mid_episode else ["stale_table"])}
+    return [
+        run_pb2.Finding(code=code, message=message, ordinary=code in ordinary)
+        for code, message in findings
+    ]
 
 
 def _about_data(
@@ -78,8 +83,8 @@ def _about_table(
         if (status.goals or status.profile.density == 1) and idle:
             yield (
                 "no_table",
-                "Reward has been seen, but no table has been made from it. Call run.diffuse(), "
-                "run davf diffuse, or wrap the environment in ShapeReward.",
+                "This run only records, as a baseline does. To make a table from its rewards, call "
+                "run.diffuse(), run davf diffuse, or wrap the environment in ShapeReward.",
             )
         return
     newer = status.transitions - table.transitions
@@ -103,7 +108,7 @@ def _about_table(
             "stale_table",
             f"Table {table.version} is stale: it was made from "
             f"{counted(table.transitions, 'transition')}, and {newer:,} more have arrived since. "
-            "Diffuse again, or more often.",
+            "Diffuse again to take them in.",
         )
 
 
@@ -119,11 +124,11 @@ def _is_stale(status: run_pb2.RunStatus, table: table_pb2.TableInfo, exact: bool
 
 def _about_writers(status: run_pb2.RunStatus, now: float) -> Iterator[tuple[str, str]]:
     silence = now - status.written_at
-    if status.written_at and silence >= QUIET_SECONDS:
+    if status.mid_episode and silence >= QUIET_SECONDS:
         yield (
             "writer_quiet",
-            f"The writers have gone quiet: nothing has arrived for {_duration(silence)}. Unless "
-            "training has finished, check that the agent is running and can reach the server.",
+            f"The writers went quiet in mid-episode: nothing has arrived for {_duration(silence)}. "
+            "Check that the agent is running and can reach the server.",
         )
 
 

@@ -11,6 +11,7 @@ STATUS = {
     "nodes": 100,
     "edges": 400,
     "written_at": NOW - 1,
+    "mid_episode": True,
 }
 TABLE = {"version": 7, "transitions": 5000, "edges": 400, "routed": True, "potential_range": 1.0}
 
@@ -20,7 +21,7 @@ def findings(status, table, exact=True):
     status = run_pb2.RunStatus(**STATUS | status)
     table = None if table is None else table_pb2.TableInfo(**TABLE | table)
     found = diagnose(status, table, exact=exact, epoch_transitions=status.transitions, now=NOW)
-    return {finding.code: finding.message for finding in found}
+    return {finding.code: finding for finding in found}
 
 
 @pytest.mark.parametrize(
@@ -45,7 +46,7 @@ def findings(status, table, exact=True):
 def test_each_fault_gives_its_finding_alone(status, table, code, words):
     found = findings(status, table)
     assert list(found) == [code]
-    assert words in found[code]
+    assert words in found[code].message
 
 
 @pytest.mark.parametrize(
@@ -54,6 +55,7 @@ def test_each_fault_gives_its_finding_alone(status, table, code, words):
         pytest.param({}, {}, id="healthy"),
         pytest.param({"transitions": 50, "nodes": 51}, {"transitions": 50}, id="a young run"),
         pytest.param({"transitions": 10**6, "edges": 401}, {}, id="hardly a new edge"),
+        pytest.param({"written_at": NOW - 4000, "mid_episode": False}, {}, id="finished"),
         pytest.param({"active_diffusions": 1}, None, id="the first table is coming"),
         pytest.param(
             {"transitions": 10**6, "edges": 900, "active_diffusions": 1}, {}, id="refreshing"
@@ -62,6 +64,12 @@ def test_each_fault_gives_its_finding_alone(status, table, code, words):
 )
 def test_no_false_alarm(status, table):
     assert findings(status, table) == {}
+
+
+def test_a_stale_table_is_a_fault_only_while_an_agent_is_playing():
+    grown = {"transitions": 5300, "edges": 600}
+    assert not findings(grown, {})["stale_table"].ordinary
+    assert findings(grown | {"mid_episode": False}, {})["stale_table"].ordinary
 
 
 def test_other_nodes_are_judged_by_transitions_alone():

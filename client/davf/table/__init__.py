@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 
     from davf.table.nearest import NearestLookup
 
-SOURCE, SINK = 1, 2
+SOURCE, SINK, GOAL = 1, 2, 4
 """The bits of `Table.node_labels`."""
 
 _FILE_MAGIC = b"davf table 1\n"

@@ -253,6 +253,7 @@ class RunStatus(_message.Message):
     WRITTEN_AT_FIELD_NUMBER: _builtins.int
     FINDINGS_FIELD_NUMBER: _builtins.int
     PROFILE_FIELD_NUMBER: _builtins.int
+    MID_EPISODE_FIELD_NUMBER: _builtins.int
     transitions: _builtins.int
     """Since the run was created, whatever was reset."""
     episodes: _builtins.int
@@ -273,6 +274,8 @@ class RunStatus(_message.Message):
     """Diffusions running or waiting."""
     written_at: _builtins.float
     """When the last batch arrived. 0: none yet."""
+    mid_episode: _builtins.bool
+    """Whether the last batch left an episode open. A writer that closes leaves none."""
     @_builtins.property
     def findings(self) -> _containers.RepeatedCompositeFieldContainer[Global___Finding]:
         """What may keep an agent from learning. Empty: nothing found."""
@@ -294,10 +297,11 @@ class RunStatus(_message.Message):
         written_at: _builtins.float = ...,
         findings: _abc.Iterable[Global___Finding] | None = ...,
         profile: Global___RewardProfile | None = ...,
+        mid_episode: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["profile", b"profile"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["active_diffusions", b"active_diffusions", "edges", b"edges", "episodes", b"episodes", "epoch", b"epoch", "findings", b"findings", "goals", b"goals", "nodes", b"nodes", "profile", b"profile", "rewarded_transitions", b"rewarded_transitions", "table_version", b"table_version", "transitions", b"transitions", "written_at", b"written_at"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["active_diffusions", b"active_diffusions", "edges", b"edges", "episodes", b"episodes", "epoch", b"epoch", "findings", b"findings", "goals", b"goals", "mid_episode", b"mid_episode", "nodes", b"nodes", "profile", b"profile", "rewarded_transitions", b"rewarded_transitions", "table_version", b"table_version", "transitions", b"transitions", "written_at", b"written_at"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -311,19 +315,23 @@ class Finding(_message.Message):
 
     CODE_FIELD_NUMBER: _builtins.int
     MESSAGE_FIELD_NUMBER: _builtins.int
+    ORDINARY_FIELD_NUMBER: _builtins.int
     code: _builtins.str
     """A stable name for programs, such as "no_reward"."""
     message: _builtins.str
     """What was seen and what to do, in plain words."""
+    ordinary: _builtins.bool
+    """Whether it is true of many a sound run too, such as a baseline or one that has finished."""
     def __init__(
         self,
         *,
         code: _builtins.str = ...,
         message: _builtins.str = ...,
+        ordinary: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["code", b"code", "message", b"message"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["code", b"code", "message", b"message", "ordinary", b"ordinary"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -475,6 +483,60 @@ class Episode(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Episode: _TypeAlias = Episode  # noqa: Y015
+
+@_typing.final
+class Stretch(_message.Message):
+    """Episodes that ended one after another."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    EPISODES_FIELD_NUMBER: _builtins.int
+    TRANSITIONS_FIELD_NUMBER: _builtins.int
+    MEAN_REWARD_FIELD_NUMBER: _builtins.int
+    LEAST_REWARD_FIELD_NUMBER: _builtins.int
+    MOST_REWARD_FIELD_NUMBER: _builtins.int
+    MEAN_STEPS_FIELD_NUMBER: _builtins.int
+    LEAST_STEPS_FIELD_NUMBER: _builtins.int
+    MOST_STEPS_FIELD_NUMBER: _builtins.int
+    NODES_FIELD_NUMBER: _builtins.int
+    EDGES_FIELD_NUMBER: _builtins.int
+    episodes: _builtins.int
+    """How many of them are stored."""
+    transitions: _builtins.int
+    """The run's transitions when the last ended."""
+    mean_reward: _builtins.float
+    """Of their `total_reward`, as are the next two."""
+    least_reward: _builtins.float
+    most_reward: _builtins.float
+    mean_steps: _builtins.float
+    """Of their `steps`, as are the next two."""
+    least_steps: _builtins.int
+    most_steps: _builtins.int
+    nodes: _builtins.int
+    """The most that the graph had."""
+    edges: _builtins.int
+    """As `nodes`."""
+    def __init__(
+        self,
+        *,
+        episodes: _builtins.int = ...,
+        transitions: _builtins.int = ...,
+        mean_reward: _builtins.float = ...,
+        least_reward: _builtins.float = ...,
+        most_reward: _builtins.float = ...,
+        mean_steps: _builtins.float = ...,
+        least_steps: _builtins.int = ...,
+        most_steps: _builtins.int = ...,
+        nodes: _builtins.int = ...,
+        edges: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["edges", b"edges", "episodes", b"episodes", "least_reward", b"least_reward", "least_steps", b"least_steps", "mean_reward", b"mean_reward", "mean_steps", b"mean_steps", "most_reward", b"most_reward", "most_steps", b"most_steps", "nodes", b"nodes", "transitions", b"transitions"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Stretch: _TypeAlias = Stretch  # noqa: Y015
 
 @_typing.final
 class GraphPart(_message.Message):

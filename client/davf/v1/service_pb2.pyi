@@ -461,7 +461,9 @@ class ListEpisodesRequest(_message.Message):
     page_token: _builtins.str
     """The `next_page_token` of the page before, which is its last episode's number."""
     thin: _builtins.bool
-    """In place of a page, send `page_size` episodes or fewer, evenly spread over the run."""
+    """In place of a page, send `page_size` episodes or fewer: some evenly spread over the run, and
+    the few whose returns beat all the rest.
+    """
     @_builtins.property
     def run(self) -> Global___RunRef: ...
     def __init__(
@@ -505,6 +507,56 @@ class ListEpisodesResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___ListEpisodesResponse: _TypeAlias = ListEpisodesResponse  # noqa: Y015
+
+@_typing.final
+class GetCurveRequest(_message.Message):
+    """Asks for a learning curve."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    RUN_FIELD_NUMBER: _builtins.int
+    STRETCHES_FIELD_NUMBER: _builtins.int
+    stretches: _builtins.int
+    """The most stretches to send. 0: 100."""
+    @_builtins.property
+    def run(self) -> Global___RunRef: ...
+    def __init__(
+        self,
+        *,
+        run: Global___RunRef | None = ...,
+        stretches: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["run", b"run"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["run", b"run", "stretches", b"stretches"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetCurveRequest: _TypeAlias = GetCurveRequest  # noqa: Y015
+
+@_typing.final
+class GetCurveResponse(_message.Message):
+    """A learning curve. It leaves out a last episode that was cut short by stopping the agent."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    STRETCHES_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def stretches(self) -> _containers.RepeatedCompositeFieldContainer[_run_pb2.Stretch]:
+        """Oldest first."""
+
+    def __init__(
+        self,
+        *,
+        stretches: _abc.Iterable[_run_pb2.Stretch] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["stretches", b"stretches"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetCurveResponse: _TypeAlias = GetCurveResponse  # noqa: Y015
 
 @_typing.final
 class ResetGraphRequest(_message.Message):

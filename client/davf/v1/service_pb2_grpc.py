@@ -75,6 +75,11 @@ class DavfServiceStub:
                 request_serializer=davf_dot_v1_dot_service__pb2.ListEpisodesRequest.SerializeToString,
                 response_deserializer=davf_dot_v1_dot_service__pb2.ListEpisodesResponse.FromString,
                 _registered_method=True)
+        self.GetCurve = channel.unary_unary(
+                '/davf.v1.DavfService/GetCurve',
+                request_serializer=davf_dot_v1_dot_service__pb2.GetCurveRequest.SerializeToString,
+                response_deserializer=davf_dot_v1_dot_service__pb2.GetCurveResponse.FromString,
+                _registered_method=True)
         self.ResetGraph = channel.unary_unary(
                 '/davf.v1.DavfService/ResetGraph',
                 request_serializer=davf_dot_v1_dot_service__pb2.ResetGraphRequest.SerializeToString,
@@ -177,6 +182,13 @@ class DavfServiceServicer:
 
     def ListEpisodes(self, request, context):
         """Lists the episodes that have ended, oldest first.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetCurve(self, request, context):
+        """Returns a learning curve, in which every stored episode counts.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -287,6 +299,11 @@ def add_DavfServiceServicer_to_server(servicer, server):
                     servicer.ListEpisodes,
                     request_deserializer=davf_dot_v1_dot_service__pb2.ListEpisodesRequest.FromString,
                     response_serializer=davf_dot_v1_dot_service__pb2.ListEpisodesResponse.SerializeToString,
+            ),
+            'GetCurve': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetCurve,
+                    request_deserializer=davf_dot_v1_dot_service__pb2.GetCurveRequest.FromString,
+                    response_serializer=davf_dot_v1_dot_service__pb2.GetCurveResponse.SerializeToString,
             ),
             'ResetGraph': grpc.unary_unary_rpc_method_handler(
                     servicer.ResetGraph,
@@ -551,6 +568,33 @@ class DavfService:
             '/davf.v1.DavfService/ListEpisodes',
             davf_dot_v1_dot_service__pb2.ListEpisodesRequest.SerializeToString,
             davf_dot_v1_dot_service__pb2.ListEpisodesResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetCurve(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/davf.v1.DavfService/GetCurve',
+            davf_dot_v1_dot_service__pb2.GetCurveRequest.SerializeToString,
+            davf_dot_v1_dot_service__pb2.GetCurveResponse.FromString,
             options,
             channel_credentials,
             insecure,

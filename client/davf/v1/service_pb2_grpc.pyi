@@ -49,6 +49,8 @@ class DavfServiceStub:
     """Lists a run's writers by id, each with the last batch that it made durable."""
     ListEpisodes: _grpc.UnaryUnaryMultiCallable[_service_pb2.ListEpisodesRequest, _service_pb2.ListEpisodesResponse]
     """Lists the episodes that have ended, oldest first."""
+    GetCurve: _grpc.UnaryUnaryMultiCallable[_service_pb2.GetCurveRequest, _service_pb2.GetCurveResponse]
+    """Returns a learning curve, in which every stored episode counts."""
     ResetGraph: _grpc.UnaryUnaryMultiCallable[_service_pb2.ResetGraphRequest, _service_pb2.ResetGraphResponse]
     """Opens a new epoch: episodes that begin from now on fill an empty graph."""
     GetGraph: _grpc.UnaryStreamMultiCallable[_service_pb2.GetGraphRequest, _service_pb2.GetGraphResponse]
@@ -89,6 +91,8 @@ class DavfServiceAsyncStub(DavfServiceStub):
     """Lists a run's writers by id, each with the last batch that it made durable."""
     ListEpisodes: _aio.UnaryUnaryMultiCallable[_service_pb2.ListEpisodesRequest, _service_pb2.ListEpisodesResponse]  # type: ignore[assignment]
     """Lists the episodes that have ended, oldest first."""
+    GetCurve: _aio.UnaryUnaryMultiCallable[_service_pb2.GetCurveRequest, _service_pb2.GetCurveResponse]  # type: ignore[assignment]
+    """Returns a learning curve, in which every stored episode counts."""
     ResetGraph: _aio.UnaryUnaryMultiCallable[_service_pb2.ResetGraphRequest, _service_pb2.ResetGraphResponse]  # type: ignore[assignment]
     """Opens a new epoch: episodes that begin from now on fill an empty graph."""
     GetGraph: _aio.UnaryStreamMultiCallable[_service_pb2.GetGraphRequest, _service_pb2.GetGraphResponse]  # type: ignore[assignment]
@@ -174,6 +178,14 @@ class DavfServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_service_pb2.ListEpisodesResponse, _abc.Awaitable[_service_pb2.ListEpisodesResponse]]:
         """Lists the episodes that have ended, oldest first."""
+
+    @_abc_1.abstractmethod
+    def GetCurve(
+        self,
+        request: _service_pb2.GetCurveRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_service_pb2.GetCurveResponse, _abc.Awaitable[_service_pb2.GetCurveResponse]]:
+        """Returns a learning curve, in which every stored episode counts."""
 
     @_abc_1.abstractmethod
     def ResetGraph(

@@ -429,7 +429,9 @@ class TableRows(_message.Message):
 
     @_builtins.property
     def labels(self) -> _space_pb2.Array:
-        """For each node: 1 if it is a source, plus 2 if it is a sink."""
+        """For each node: 1 if it is a source, plus 2 if it is a sink, plus 4 if it is an exact node that
+        a goal arrived at.
+        """
 
     def __init__(
         self,

@@ -2,10 +2,11 @@
 
 import numpy as np
 
+from davf.arrays import AnyArray
 from davf.diffusion import Options
 from davf.layout import Layout
 from davf.records import TableInfo
-from davf.table import SINK, SOURCE, Table
+from davf.table import GOAL, SINK, SOURCE, Table
 from davf.v1 import table_pb2
 from davf_server.kernels.routes import is_routed
 from davf_server.objective.problem import Problem
@@ -38,7 +39,7 @@ def encode_table(
         node_values=solution.values.view(),
         node_potentials=solution.potentials.view(),
         node_action_values=None if action_values is None else action_values.view(),
-        node_labels=(SOURCE * problem.sources + SINK * problem.sinks).astype(np.uint8),
+        node_labels=_labels(problem),
         default_value=solution.default_value,
         default_potential=solution.default_potential,
         nearest=nearest,
@@ -46,3 +47,15 @@ def encode_table(
         episodic=solution.episodic,
     ).parts()
     return next(parts), [part.SerializeToString() for part in parts]
+
+
+def _labels(problem: Problem) -> AnyArray:
+    graph = problem.graph
+    labels = (SOURCE * problem.sources + SINK * problem.sinks).astype(np.uint8)
+    if problem.exact and not problem.named_sinks:
+        edges = np.flatnonzero(problem.sinks[graph.tails])
+        rewards = graph.reward_sums[edges] / graph.counts[edges]
+        labels[graph.heads[edges[problem.profile.is_gain(rewards, graph.terminated[edges])]]] |= (
+            GOAL
+        )
+    return labels

@@ -13,7 +13,6 @@ from davf_server.jobs.scheduler import Scheduler
 from davf_server.rpc.paging import fill_page, number_in, page_size
 from davf_server.runs.registry import Registry
 from davf_server.runs.run import Run
-from davf_server.store.retention import stride_for
 
 _READ_AHEAD = 8
 """Batches of one stream that may wait for the disk. A client that reads no answers stops here."""
@@ -100,14 +99,21 @@ class RunCalls:
         after = number_in(request.page_token, 0)
         if request.thin:
             last = run.view.status.episodes
-            stride = 1 if last - after <= size else stride_for(last - after, size - 1)
-            spread = await self._registry.read(
-                lambda store: store.episodes(run.key, after, size + 1, stride, last)
+            sample = await self._registry.read(
+                lambda store: store.episodes.sample(run.key, after, last, size)
             )
-            return pb.ListEpisodesResponse(episodes=[e for e in spread if e.number <= last][-size:])
-        episodes = await self._registry.read(lambda store: store.episodes(run.key, after, size + 1))
+            return pb.ListEpisodesResponse(episodes=sample)
+        episodes = await self._registry.read(
+            lambda store: store.episodes.page(run.key, after, size + 1)
+        )
         page, token = fill_page(((episode.number, episode) for episode in episodes), size)
         return pb.ListEpisodesResponse(episodes=page, next_page_token=token)
+
+    async def GetCurve(self, request: pb.GetCurveRequest, _: object) -> pb.GetCurveResponse:
+        run, size = self._registry.find(request.run), page_size(request.stretches)
+        status = run.view.status
+        curve = await self._registry.read(lambda store: store.episodes.curve(run.key, status, size))
+        return pb.GetCurveResponse(stretches=curve)
 
     async def ResetGraph(self, request: pb.ResetGraphRequest, _: object) -> pb.ResetGraphResponse:
         run = self._registry.find(request.run)

@@ -38,6 +38,7 @@ class Counts:
     begun: int = 0
     begun_in_epoch: int = 0
     written_at: float = 0.0
+    mid_episode: bool = False
 
 
 class Progress(NamedTuple):
@@ -111,6 +112,7 @@ class Ledger:
         self.counts.goals += int(np.count_nonzero(steps.goals))
         self.counts.rewarded_transitions += int(np.count_nonzero(steps.rewards))
         self.counts.written_at = now
+        self.counts.mid_episode = any((batch.writer, p.episode) in self._open for p in batch.pieces)
         return ended
 
     def reset(self) -> None:

@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 import numpy as np
+from zlib_ng.zlib_ng import crc32
 
 from davf.arrays import AnyArray
 from davf.diffusion import Options
@@ -99,6 +100,7 @@ class Run:
             edges=edges,
             table_version=self._latest.version if self._latest else 0,
             written_at=counts.written_at,
+            mid_episode=counts.mid_episode,
             profile=run_pb2.RewardProfile(**vars(self._ledger.profile)),
         )
         in_epoch = epochs.tallies[epochs.current].transitions
@@ -118,7 +120,7 @@ class Run:
         ended = self._ledger.add(batch, steps, now)
         self._revision += 1
         shared = batch.writer, *self._size(), now
-        store.insert_episodes(self.key, ((*episode, *shared) for episode in ended))
+        store.episodes.insert(self.key, ((*episode, *shared) for episode in ended))
         self._log(store, "batch", batch.SerializeToString(), now)
         return batch.sequence
 
@@ -178,9 +180,8 @@ class Run:
         parts, self._latest = [header.SerializeToString(), *rows], header.info
         diffusion.table.CopyFrom(header.info)
         self._record(store, diffusion, parts)
-        new = KeptTable(
-            header.info.version, diffusion.series, sum(map(len, parts)), self._diffusions
-        )
+        info, size, digest = header.info, sum(map(len, parts)), sum(map(crc32, rows))
+        new = KeptTable(info.version, diffusion.series, size, self._diffusions, info.edges, digest)
         tables = (*self._tables, new)
         surplus = retention.surplus_tables(tables, self._settings.kept_tables_mb << 20)
         for table in surplus:
@@ -253,4 +254,4 @@ class Run:
         self._log_bytes, self._checkpoint_bytes = 0, len(checkpoint)
         kept = self._settings.kept_episodes
         if (old := self._ledger.counts.episodes - kept) > 0:
-            store.thin_episodes(self.key, old, retention.stride_for(old, kept // 10))
+            store.episodes.thin(self.key, old, kept // 10)

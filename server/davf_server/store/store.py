@@ -1,15 +1,15 @@
 """Every query on the store. The caller decides what makes one transaction."""
 
 import sqlite3
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 from zlib_ng.zlib_ng import crc32
 
 from davf.errors import DamagedData
 from davf.v1 import run_pb2, table_pb2
 from davf_server.store.disk import Disk
+from davf_server.store.episodes import Episodes
 from davf_server.store.files import Blob, Files
 from davf_server.store.retention import KeptTable
 
@@ -17,7 +17,6 @@ BLOB_TABLES = ("log", "checkpoints", "table_parts")
 
 _FILED_BYTES = 128 << 10  # Below this, syncing a file costs more than it saves.
 _CHECKPOINT_PART_BYTES = 16 << 20
-_EPISODE_FIELDS = "number epoch steps total_reward ending transitions writer nodes edges ended_at"
 
 
 class Store:
@@ -30,6 +29,7 @@ class Store:
     def __init__(self, db: sqlite3.Connection, data_dir: Path) -> None:
         self.db = db
         self.disk = Disk(db, data_dir)
+        self.episodes = Episodes(db)
         self._files = Files(data_dir)
 
     def commit(self) -> None:
@@ -99,29 +99,6 @@ class Store:
         rows = self.db.execute("SELECT data FROM checkpoints WHERE run = ? ORDER BY part", (run,))
         return b"".join(self._read(data) for (data,) in rows)
 
-    # Episodes
-
-    def insert_episodes(self, run: int, episodes: Iterable[tuple[Any, ...]]) -> None:
-        query = "INSERT INTO episodes VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
-        self.db.executemany(query, ((run, *episode) for episode in episodes))
-
-    def thin_episodes(self, run: int, through: int, stride: int) -> None:
-        """Of the episodes up to number `through`, keep one in `stride`."""
-        query = "DELETE FROM episodes WHERE run = ? AND number <= ? AND (number - 1) % ? != 0"
-        self.db.execute(query, (run, through, stride))
-
-    def episodes(
-        self, run: int, after: int, limit: int, stride: int = 1, last: int = 0
-    ) -> list[run_pb2.Episode]:
-        """Return one in `stride` of the episodes numbered above `after`, and number `last`."""
-        fields = _EPISODE_FIELDS.split()
-        rows = self.db.execute(
-            f"SELECT {', '.join(fields)} FROM episodes WHERE run = ? AND number > ? "
-            "AND ((number - 1) % ? = 0 OR number = ?) ORDER BY number LIMIT ?",
-            (run, after, stride, last, limit),
-        ).fetchall()
-        return [run_pb2.Episode(**dict(zip(fields, row, strict=True))) for row in rows]
-
     # Diffusions and their tables
 
     def insert_diffusion(
@@ -168,11 +145,15 @@ class Store:
 
     def kept_tables(self, run: int) -> list[KeptTable]:
         rows = self.db.execute(
-            "SELECT version, series, table_bytes, number FROM diffusions "
-            "WHERE run = ? AND version IS NOT NULL ORDER BY number",
+            "SELECT version, series, table_bytes, number, message, (SELECT total(checksum) "
+            "FROM table_parts WHERE run = d.run AND version = d.version AND part > 0) "
+            "FROM diffusions d WHERE run = ? AND version IS NOT NULL ORDER BY number",
             (run,),
-        )
-        return [KeptTable(*row) for row in rows]
+        ).fetchall()
+        return [
+            KeptTable._make((*row, _diffusion(None, message).table.edges, int(digest)))
+            for *row, message, digest in rows
+        ]
 
     def delete_table(self, run: int, table: KeptTable) -> None:
         query = "UPDATE diffusions SET version = NULL WHERE run = ? AND number = ?"

@@ -3,10 +3,12 @@ import pytest
 from davf_server.store.retention import KeptTable, stride_for, surplus_tables
 
 
-def survivors(count, series=lambda version: "only", budget=10**9):
+def survivors(count, series=lambda version: "only", budget=10**9, edges=lambda _: 1, digest=int):
     tables = []
     for version in range(1, count + 1):
-        tables.append(KeptTable(version, series(version), 100, version))
+        tables.append(
+            KeptTable(version, series(version), 100, version, edges(version), digest(version))
+        )
         surplus = surplus_tables(tables, budget)
         tables = [table for table in tables if table not in surplus]
     return [table.version for table in tables]
@@ -18,6 +20,16 @@ def test_old_tables_thin_out_but_span_the_run():
     assert kept[-16:] == list(range(4985, 5001))
     assert len(kept) < 100
     assert all(any(abs(version - point) < 500 for version in kept) for point in range(0, 5000, 100))
+
+
+def test_the_tables_of_a_growing_graph_stay_wherever_they_lie():
+    kept = survivors(2000, edges=lambda version: min(max(version, 700), 740))
+    assert len([version for version in kept if 700 <= version <= 740]) >= 16
+
+
+def test_repeats_go_first():
+    kept = survivors(400, digest=lambda version: min(version, 40))
+    assert kept == [*range(1, 41), *range(385, 401)]
 
 
 def test_each_set_of_options_keeps_its_latest():
