@@ -2,6 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 STUBS ?= client
 PROTOC := $(BIN)/python -m grpc_tools.protoc -Iproto
+check-platform = $(BIN)/mypy --config-file .ci/portable.ini --platform $1 --cache-dir .mypy_cache/$1
 # Where .ci/install puts the tools that some tests need.
 export PATH := $(CURDIR)/.tools/bin:$(PATH)
 
@@ -22,6 +23,8 @@ lint: .venv/.dev check-stubs
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(call check-platform,darwin) -p davf -p davf_server -p davf_agents
+	$(call check-platform,win32) -p davf
 	$(BIN)/lint-imports
 
 docs: .venv/.agents

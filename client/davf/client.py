@@ -12,7 +12,8 @@ from davf.records import check_profile
 from davf.run import Run
 from davf.spaces import Space, space_to_proto
 from davf.transport.connection import Connection
-from davf.transport.token import check_token, read_token
+from davf.transport.timeouts import seconds
+from davf.transport.token import given_token
 from davf.v1 import run_pb2
 from davf.v1 import service_pb2 as pb
 from davf.writer import Writer
@@ -39,20 +40,17 @@ def connect(
         address: `host:port`. Default: `$DAVF_ADDRESS`, else a private server that ends with
             the client, taking its runs with it.
         token: The server's bearer token. Default: `$DAVF_TOKEN`, else the contents of
-            `$DAVF_TOKEN_FILE`.
+            `$DAVF_TOKEN_FILE`. A private server asks its callers for either of the first two.
         ca_file: PEM certificates to trust, which turns TLS on. Default: `$DAVF_CA_FILE`.
         timeout: Seconds that a call may take, apart from diffusing and flushing.
     """
-    if not timeout > 0:
+    if not (timeout := seconds(timeout, "timeout")):
         raise InvalidInput(f"timeout must be a positive number of seconds; got {timeout}")
     address = address or os.environ.get("DAVF_ADDRESS")
     if not address:
-        return Client(Connection(None, None, None, timeout))
-    token = token or os.environ.get("DAVF_TOKEN")
-    if not token and (token_file := os.environ.get("DAVF_TOKEN_FILE")):
-        token = read_token(token_file)
+        return Client(Connection(None, given_token(token, from_file=False), None, timeout))
     roots = os.fspath(ca_file or os.environ.get("DAVF_CA_FILE", "")) or None
-    return Client(Connection(address, check_token(token) if token else None, roots, timeout))
+    return Client(Connection(address, given_token(token), roots, timeout))
 
 
 class Client:

@@ -18,6 +18,7 @@ from davf.batch import check_counts, check_rewards
 from davf.errors import DavfError, InvalidInput, LimitExceeded
 from davf.limits import LARGEST_REWARD
 from davf.transport.outbox import LINGER_SECONDS, Outbox
+from davf.transport.timeouts import seconds
 from davf.v1 import service_pb2
 from davf.v1.run_pb2 import ENDING_TERMINATED, ENDING_TRUNCATED, ENDING_UNSPECIFIED, Ending, Piece
 
@@ -57,8 +58,8 @@ class Writer:
         linger: float | None = LINGER_SECONDS,
     ) -> None:
         self.run = run
-        self.timeout = timeout
-        self._linger = linger
+        self.timeout = seconds(timeout, "timeout")
+        self._linger = None if linger is None else seconds(linger, "linger")
         self._encode_observation = run.observations.encode
         self._encode_action = run.actions.encode
         layouts = run.observations, run.actions
@@ -195,7 +196,7 @@ class Writer:
 
     def flush(self, timeout: float | None = None) -> None:
         """Block until everything so far is durable. If it raises, nothing is dropped."""
-        self._outbox.drain(self.timeout if timeout is None else timeout)
+        self._outbox.drain(seconds(self.timeout if timeout is None else timeout, "timeout"))
 
     def close(self, timeout: float | None = None) -> None:
         """Count an open episode as truncated, and flush. If that fails, `flush` can try again."""
@@ -316,4 +317,5 @@ def _after_fork() -> None:
         writer._begin()
 
 
-os.register_at_fork(after_in_child=_after_fork)
+if hasattr(os, "register_at_fork"):  # Windows has no fork.
+    os.register_at_fork(after_in_child=_after_fork)

@@ -2,6 +2,8 @@
 
 import sqlite3
 import sys
+from argparse import ArgumentParser
+from importlib.metadata import version
 from importlib.util import find_spec
 
 from davf.errors import DavfError, InvalidInput
@@ -9,6 +11,8 @@ from davf.errors import DavfError, InvalidInput
 
 def main() -> None:
     """Serve, or take a backup. An error is one line on standard error."""
+    if sys.platform == "win32":
+        sys.exit("davf-server runs on Linux and macOS; on Windows, use WSL or a container")
     if not find_spec("pydantic_settings"):
         sys.exit('davf-server needs the server extra: pip install ".[server]" in a clone of davf')
     try:
@@ -26,10 +30,12 @@ def _run() -> None:
     from davf_server import logs
     from davf_server.settings import Settings
 
+    parser = ArgumentParser("davf-server", description=Settings.__doc__, allow_abbrev=False)
+    parser.add_argument("--version", action="version", version=f"%(prog)s {version('davf')}")
     try:
         flags: CliSettingsSource[Settings] = CliSettingsSource(
             Settings,
-            cli_prog_name="davf-server",
+            root_parser=parser,
             cli_kebab_case=True,
             cli_implicit_flags=True,
             cli_hide_none_type=True,

@@ -14,7 +14,9 @@ import filelock
 import structlog
 
 from davf.errors import Unavailable
+from davf.transport.token import own_token_file
 from davf_server import sidecar
+from davf_server.owner import can_tell_owners
 from davf_server.parent import when_orphaned
 from davf_server.settings import Settings
 
@@ -25,6 +27,8 @@ def launch(settings: Settings) -> None:
     """Run the gRPC server, the sidecar or both, until SIGTERM or SIGINT."""
     if settings.parent_pid:
         when_orphaned(settings.parent_pid, lambda: os.kill(os.getpid(), signal.SIGTERM))
+    if not (settings.token or settings.token_file or can_tell_owners()):
+        settings = settings.model_copy(update={"token_file": own_token_file()})
     with ExitStack() as stack:
         if settings.only == "rest":
             from davf_server.rest.serve import serve
@@ -84,7 +88,8 @@ def _announce(settings: Settings, port: int | None, http: socket.socket | None) 
     if http:
         scheme = "https" if settings.tls_cert else "http"
         served.append(f"HTTP on {scheme}://{_join(host, http.getsockname()[1])}")
-    print(f"davf is serving {' and '.join(served)}", flush=True)
+    key = f" with the token in {own_token_file()}" * (settings.token_file == own_token_file())
+    print(f"davf is serving {' and '.join(served)}{key}", flush=True)
 
 
 @contextmanager

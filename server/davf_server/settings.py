@@ -4,14 +4,16 @@ import ipaddress
 import os
 import secrets
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 from typing import Literal, Self
 
-from pydantic import Field, FilePath, SecretStr, model_validator
+from pydantic import Field, FilePath, SecretStr, field_validator, model_validator
+from pydantic_core import PydanticUseDefault
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from davf.cpus import granted_cpus
-from davf.transport.token import check_token, read_token
+from davf.transport.token import check_token, own_token_file, read_token
 
 
 class Settings(BaseSettings):
@@ -68,6 +70,14 @@ class Settings(BaseSettings):
         1024, ge=1, description="The most that a run's tables may take, apart from the latest."
     )
 
+    @field_validator("port", "http_port", mode="before")
+    @classmethod
+    def _ignore_links(cls, port: object) -> object:
+        """Kubernetes sets DAVF_PORT=tcp://… in every pod, to say where a Service named davf is."""
+        if str(port).startswith("tcp://"):
+            raise PydanticUseDefault
+        return port
+
     @model_validator(mode="after")
     def _check_access(self) -> Self:
         if (self.tls_cert is None) != (self.tls_key is None):
@@ -93,7 +103,8 @@ class Settings(BaseSettings):
             return check_token(self.token.get_secret_value())
         if self.token_file is None:
             return None
-        if self.only != "rest" and not self.token_file.exists():
+        generates = self.only != "rest" or self.token_file == own_token_file()
+        if generates and not self.token_file.exists():
             _generate_token(self.token_file)
         return read_token(self.token_file)
 
@@ -101,6 +112,7 @@ class Settings(BaseSettings):
 def _generate_token(path: Path) -> None:
     """Write a token that only its owner can read, and that nobody can see half-written."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.NamedTemporaryFile("w", dir=path.parent, delete=False) as file:
-        file.write(secrets.token_urlsafe(32) + "\n")
-    os.replace(file.name, path)
+    with tempfile.NamedTemporaryFile("w", dir=path.parent) as file:
+        print(secrets.token_urlsafe(32), file=file, flush=True)
+        with suppress(FileExistsError):  # Another server came first, and is using its own.
+            os.link(file.name, path)

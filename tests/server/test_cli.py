@@ -2,6 +2,7 @@ import os
 import socket
 import subprocess
 import sys
+from importlib.metadata import version
 
 import psutil
 import pytest
@@ -48,3 +49,8 @@ def test_sigterm_stops_the_server_its_sidecar_and_its_worker(start_server):
     server.stop()
     assert (server.process.returncode, len(children)) == (0, 2)
     assert not any(child.is_running() for child in children)
+
+
+def test_the_version_is_the_packages():
+    printed = subprocess.check_output([sys.executable, "-m", "davf_server", "--version"], text=True)
+    assert printed == f"davf-server {version('davf')}\n"

@@ -9,7 +9,7 @@ from numba import njit
 
 from davf import InvalidInput
 from davf.arrays import AnyArray
-from davf.stamp import stamped
+from davf.stamp import cached
 from davf_agents.continuous.episodes import Env
 from davf_agents.continuous.network import Network, Singles, ascend, forward, new_network
 
@@ -98,8 +98,7 @@ def _random_waves(box: spaces.Box, random: np.random.Generator) -> tuple[Singles
     )
 
 
-@njit(cache=True)
-@stamped
+@cached(njit())
 def _act(actor: Network, features: Singles, draw: float) -> tuple[int, Singles, Singles, Singles]:
     """Return an action, the hidden layer, and the gradients of its log-chance and the entropy."""
     hidden, preferences = forward(actor, features)
@@ -112,8 +111,7 @@ def _act(actor: Network, features: Singles, draw: float) -> tuple[int, Singles, 
     return action, hidden, gradient, chances * (surprise - (chances * surprise).sum())
 
 
-@njit(cache=True)
-@stamped
+@cached(njit())
 def _criticise(
     critic: Network, here: Singles, reward: float, discount: float, there: Singles, step: float
 ) -> float:

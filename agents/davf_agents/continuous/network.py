@@ -9,6 +9,8 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
+from davf.stamp import cached
+
 Singles = NDArray[np.float32]
 
 _DECAY, _FRESH, _EPSILON = np.float32(0.9), np.float32(0.1), np.float32(1e-10)
@@ -35,7 +37,7 @@ def new_network(inputs: int, hidden: int, outputs: int, random: np.random.Genera
     return Network(inner, outer, np.ones_like(inner), np.ones_like(outer))
 
 
-@njit(cache=True, fastmath=True)
+@cached(njit(fastmath=True))
 def forward(network: Network, features: Singles) -> tuple[Singles, Singles]:
     """Return the hidden layer and the outputs."""
     inner, outer = network.inner, network.outer
@@ -47,7 +49,7 @@ def forward(network: Network, features: Singles) -> tuple[Singles, Singles]:
     return hidden, outputs
 
 
-@njit(cache=True, fastmath=True)
+@cached(njit(fastmath=True))
 def ascend(
     network: Network, features: Singles, hidden: Singles, gradient: Singles, step_size: float
 ) -> None:
@@ -60,7 +62,7 @@ def ascend(
         _rmsprop(outer[unit], outer_squares[unit], hidden, gradient[unit], step_size)
 
 
-@njit(cache=True, fastmath=True)
+@cached(njit(fastmath=True))
 def _dot(left: Singles, right: Singles) -> float:
     total = np.float32(0)
     for i in range(len(left)):
@@ -68,7 +70,7 @@ def _dot(left: Singles, right: Singles) -> float:
     return float(total)
 
 
-@njit(cache=True, fastmath=True, error_model="numpy")
+@cached(njit(fastmath=True, error_model="numpy"))
 def _rmsprop(
     weights: Singles, squares: Singles, inputs: Singles, slope: float, step_size: float
 ) -> None:

@@ -5,19 +5,19 @@ loop over any environment and a compiled loop over a grid, where baselines need 
 """
 
 from collections.abc import Callable
-from typing import Any, Protocol, TypeVar, cast
+from typing import Any, Protocol, TypeVar
 
 from numba import njit
 
 from davf.arrays import Floats
-from davf.stamp import stamped
+from davf.stamp import cached
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
 def compiled(function: _Function) -> _Function:
     """Compile without checks for division by zero, which would take two thirds of a step's time."""
-    return cast(_Function, njit(cache=True, error_model="numpy")(stamped(function)))
+    return cached(njit(error_model="numpy"))(function)
 
 
 class Learner(Protocol):

@@ -1,6 +1,7 @@
 """Calls to one server: lazy, safe across forks, with deadlines, raising davf's errors."""
 
 import os
+import re
 import threading
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,6 +12,8 @@ import grpc
 from davf import limits
 from davf.errors import DavfError, InvalidInput, from_status
 from davf.transport.private import ServerProcess
+from davf.transport.timeouts import FOREVER
+from davf.transport.token import own_token_file, read_token
 from davf.v1.service_pb2_grpc import DavfServiceStub
 
 _CHANNEL_OPTIONS = [
@@ -20,7 +23,7 @@ _CHANNEL_OPTIONS = [
     ("grpc.use_local_subchannel_pool", 1),
     ("grpc.enable_retries", 0),
 ]
-_LOCAL_PREFIXES = ("127.", "localhost", "[::1]", "0.0.0.0", "[::]")
+_LOOPBACK = re.compile(r"(127(\.\d+){3}|localhost|0\.0\.0\.0|\[::1?\]):\d+")
 
 
 class Connection:
@@ -39,7 +42,7 @@ class Connection:
         """Whether the server ends with the program that started it."""
         self._address = address
         self._token = token
-        self._metadata = [("authorization", f"Bearer {token}")] if token else None
+        self._metadata: list[tuple[str, str]] | None = None
         self._ca_file = ca_file
         self._server: ServerProcess | None = None
         self._closed = False
@@ -56,7 +59,8 @@ class Connection:
         if self._address is None:
             with self._locks.setdefault(os.getpid(), threading.Lock()):
                 if self._address is None:
-                    self._server = ServerProcess("--only=grpc", "--temporary", "--no-preload-torch")
+                    flags = "--only=grpc", "--temporary", "--no-preload-torch"
+                    self._server = ServerProcess(*flags, token=self._token)
                     self._address = self._server.address
         return self._address
 
@@ -101,15 +105,18 @@ class Connection:
         if self._closed:
             raise InvalidInput("the client is closed; use it inside its with block")
         _, stub = self._channels.get(os.getpid()) or self._open()
-        return getattr(stub, method)(
-            request, timeout=self.timeout if timeout is None else timeout, metadata=self._metadata
-        )
+        timeout = min(self.timeout if timeout is None else timeout, FOREVER)
+        return getattr(stub, method)(request, timeout=timeout, metadata=self._metadata)
 
     def _open(self) -> tuple[grpc.Channel, DavfServiceStub]:
-        address = self.address
-        options = [*_CHANNEL_OPTIONS]
-        if address.startswith(_LOCAL_PREFIXES):
-            options.append(("grpc.enable_http_proxy", 0))
+        address, token = self.address, self._token
+        local = _LOOPBACK.fullmatch(address)
+        if local and not token and os.path.exists(own_token_file()):
+            token = read_token(own_token_file())
+        self._metadata = [("authorization", f"Bearer {token}")] if token else None
+        # `http_proxy` is the way to the internet, and Docker sets it in every container.
+        proxied = bool(os.environ.get("grpc_proxy")) and not local  # noqa: SIM112
+        options = [*_CHANNEL_OPTIONS, ("grpc.enable_http_proxy", int(proxied))]
         if self._ca_file is None:
             channel = grpc.insecure_channel(address, options)
         else:

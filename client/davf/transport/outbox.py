@@ -84,7 +84,7 @@ class Outbox:
         outage: DavfError = DeadlineExceeded(f"the server did not answer in {timeout:.3g} s")
         while self._queue:
             left = deadline - time.monotonic()
-            if left <= 0 or not self._sending.acquire(timeout=min(left, threading.TIMEOUT_MAX)):
+            if left <= 0 or not self._sending.acquire(timeout=left):
                 raise type(outage)(f"{outage}. Unsent steps are kept for the next flush")
             try:
                 self._send(min(left, self._connection.timeout))
@@ -102,8 +102,7 @@ class Outbox:
 
     def _work(self) -> None:
         while not self._abandoned:
-            self._urgent.wait(self._linger)
-            self._urgent.clear()
+            self._wait_for_more()
             with self._waking:
                 self._wanted = False
             self._collect()
@@ -119,6 +118,15 @@ class Outbox:
                 if not self._wanted and not self._queue:
                     self._awake = False
                     return
+
+    def _wait_for_more(self) -> None:
+        """Linger, but not for so long that a program which has ended seems to hang."""
+        left = self._linger or 0.0
+        while left > 0 and threading.main_thread().is_alive():
+            if self._urgent.wait(min(left, 1.0)):
+                break
+            left -= 1.0
+        self._urgent.clear()
 
     def _send(self, timeout: float) -> None:
         """Send the head of the queue: a backlog as a stream, so that the server can overlap it."""

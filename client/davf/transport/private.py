@@ -2,7 +2,7 @@
 
 import os
 import re
-import select
+import selectors
 import subprocess
 import sys
 import tempfile
@@ -16,35 +16,47 @@ _STOP_SECONDS = 20
 _SERVER_MODULES = ("grpc_health", "numba", "pydantic_settings", "structlog", "torch_geometric")
 # These describe some other server, whether to reach it or to run it.
 _NOT_INHERITED = re.compile(
-    "DAVF_(ADDRESS|HOST|DATA_DIR|TEMPORARY|ONLY|BACKUP|TOKEN.*|TLS_.*|CA_FILE|RAY_ADDRESS)",
+    "DAVF_(ADDRESS|HOST|DATA_DIR|TEMPORARY|ONLY|ON_DEMAND|BACKUP|TOKEN.*|TLS_.*|CA_FILE|RAY_ADDRESS)",
     re.IGNORECASE,
 )
+
+
+def check_can_serve() -> None:
+    """Raise unless a server can run here."""
+    if sys.platform == "win32":
+        raise Unavailable(
+            "no address was given, and the server does not run on Windows. Start davf-server in "
+            "WSL, in a container or on another machine, and set DAVF_ADDRESS"
+        )
+    if not all(map(find_spec, _SERVER_MODULES)):
+        raise Unavailable(
+            "no address was given, and the server is not installed. Set DAVF_ADDRESS, "
+            'or install the server extra: pip install ".[server]" in a clone of davf'
+        )
 
 
 class ServerProcess:
     """Starts `davf-server` with `flags`, on free ports unless they name some, and waits for it."""
 
-    def __init__(self, *flags: str) -> None:
-        if not all(map(find_spec, _SERVER_MODULES)):
-            raise Unavailable(
-                "no address was given, and the server is not installed. Set DAVF_ADDRESS, "
-                'or install the server extra: pip install ".[server]" in a clone of davf'
-            )
+    def __init__(self, *flags: str, token: str | None = None) -> None:
+        check_can_serve()
         self._creator = os.getpid()
         self._log = tempfile.TemporaryFile("a+")  # noqa: SIM115  (It lives as long as the server.)
         own = ["--port=0", "--http-port=0", f"--parent-pid={self._creator}"]
+        inherited = {k: v for k, v in os.environ.items() if not _NOT_INHERITED.fullmatch(k)}
         self.process = subprocess.Popen(
             [sys.executable, "-P", "-m", "davf_server", *own, *flags],
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=self._log,
-            env={k: v for k, v in os.environ.items() if not _NOT_INHERITED.fullmatch(k)},
+            env=inherited | {"DAVF_TOKEN": token or ""},  # `ps` would show a flag to everyone.
             text=True,
             start_new_session=True,  # Ctrl-C must leave it up while its creator flushes.
         )
         assert self.process.stdout is not None
-        with self.process.stdout as output:
-            answered = select.select([output], [], [], _START_SECONDS)[0]
+        with self.process.stdout as output, selectors.DefaultSelector() as waiting:
+            waiting.register(output, selectors.EVENT_READ)
+            answered = waiting.select(_START_SECONDS)
             served = dict(
                 re.findall(r"(gRPC|HTTP) on (\S+)", output.readline() if answered else "")
             )

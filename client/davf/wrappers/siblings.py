@@ -3,7 +3,6 @@
 They may be in different processes, so the first leaves the run's address in a file.
 """
 
-import fcntl
 import hmac
 import inspect
 import multiprocessing
@@ -15,7 +14,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from davf.errors import NotFound, Unavailable
+from davf.errors import DavfError
 from davf.run import Run
 
 _VECTOR_MODULES = ("gymnasium.vector.", "stable_baselines3.common.vec_env.")
@@ -53,10 +52,14 @@ class Siblings:
 
     def share(self, create: Callable[[], Run], join: Callable[[str, str], Run]) -> Run:
         """Return the run that the first sibling to ask creates."""
-        with open(os.open(self.path, os.O_RDWR | os.O_CREAT, 0o600), "r+") as file:
-            fcntl.flock(file, fcntl.LOCK_EX)
+        from filelock import FileLock  # It loads asyncio, which is slow to import.
+
+        with (
+            FileLock(self.path.with_suffix(".lock"), mode=0o600),
+            open(os.open(self.path, os.O_RDWR | os.O_CREAT, 0o600), "r+") as file,
+        ):
             if found := file.read().split():
-                with suppress(Unavailable, NotFound):  # Left by a vector that never stepped.
+                with suppress(DavfError):  # Left by a vector that never stepped.
                     return join(*found)
             run = create()
             file.seek(0)
@@ -66,4 +69,6 @@ class Siblings:
 
     def disband(self) -> None:
         """Admit no more. A vector environment resets every copy before it steps any."""
-        self.path.unlink(missing_ok=True)
+        for path in (self.path, self.path.with_suffix(".lock")):
+            with suppress(OSError):  # Another copy has removed it, or on Windows has it open.
+                path.unlink()

@@ -76,18 +76,21 @@ class Tables:
                 self.relabelled = True
                 self._say("hindsight", "The learner relabels goals, so rewards pass unchanged.")
             elif due:
-                table, status = self._run.diffuse(**self._options), self._run.status()
-                self.latest, self.profile = table, status.profile
-                self.exploring = table.info.signal == "novelty"
+                self._fetch()
                 self._failure, self._unready = None, 0
-                for finding in status.findings if status.transitions >= _EVIDENCE else ():
-                    if finding.code in _FUTILE:
-                        self._say(finding.code, finding.message)
         except NotReady as error:
             self._unready += 1
             self._failure = error if self._unready >= _TRIES else None
         except DavfError as error:
             self._failure = error
+
+    def _fetch(self) -> None:
+        table, status = self._run.diffuse(**self._options), self._run.status()
+        self.latest, self.profile = table, status.profile
+        self.exploring = table.info.signal == "novelty"
+        for finding in status.findings if status.transitions >= _EVIDENCE else ():
+            if finding.code in _FUTILE:
+                self._say(finding.code, finding.message)
 
     def _say(self, code: str, message: str) -> None:
         if code not in self._said:

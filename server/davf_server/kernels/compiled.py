@@ -10,7 +10,7 @@ from numba.extending import intrinsic
 from numpy.typing import DTypeLike, NDArray
 
 from davf.arrays import AnyArray
-from davf.stamp import stamped
+from davf.stamp import cached
 
 Indices: TypeAlias = NDArray[np.uint32]
 """Unsigned, so that compiled code skips its check for negative indices."""
@@ -31,8 +31,7 @@ def kernel(function: _Function, **options: Any) -> _Function:
         "fastmath": {"contract"},
         "no_cfunc_wrapper": True,
     }
-    jit = numba.njit(cache=True, **usual | options)
-    return cast(_Function, jit(stamped(function)))
+    return cached(numba.njit(**usual | options))(function)
 
 
 def inlined(function: _Function) -> _Function:

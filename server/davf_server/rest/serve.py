@@ -40,6 +40,7 @@ def serve(settings: Settings, sock: socket.socket) -> None:
             ssl_keyfile=settings.tls_key,
             lifespan="off",
             ws="none",
+            proxy_headers=False,  # A caller could name another's connection as its own.
             log_config=None,
             log_level="warning",
             access_log=False,  # A URL may hold a token that someone put there by mistake.

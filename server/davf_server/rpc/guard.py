@@ -1,8 +1,11 @@
-"""What every call passes through: the token on the way in, and errors on the way out."""
+"""What every call passes through: a check of the caller going in, and errors coming out."""
 
 import hmac
+import re
 from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import aclosing
 from typing import Any, NoReturn
+from urllib.parse import unquote
 
 import grpc
 import structlog
@@ -10,20 +13,26 @@ from google.protobuf.message import DecodeError
 
 from davf.errors import DavfError, InvalidInput, LimitExceeded, Unauthenticated
 from davf.v1 import service_pb2
+from davf_server.owner import STRANGER, Owner
 from davf_server.rpc.field_count import check_field_count
 
 _OPEN_SERVICE = "/grpc.health.v1.Health/"
 _MAX_MESSAGE = 2000  # It travels in a header, which clients limit to a few kilobytes.
+_KINDS = "unary_unary", "unary_stream", "stream_unary", "stream_stream"
 _Context = grpc.aio.ServicerContext[Any, Any]
 
 log = structlog.get_logger()
 
 
 class Guard(grpc.aio.ServerInterceptor):
-    """Requires the bearer token, if there is one, and turns errors into status codes."""
+    """Requires the bearer token or else the server's own user, and gives errors status codes."""
 
-    def __init__(self, token: str | None) -> None:
+    def __init__(self, token: str | None, host: str) -> None:
+        self.port = 0
+        """Where the server listens, once it does."""
+        self._host = host
         self._expected = f"Bearer {token}".encode() if token else None
+        self._owner = None if token else Owner()
         self._handlers: dict[str, Any] = {}
 
     async def intercept_service(
@@ -39,9 +48,12 @@ class Guard(grpc.aio.ServerInterceptor):
             return grpc.stream_stream_rpc_method_handler(_turn_away)
         if method not in self._handlers:
             handler = await continuation(handler_call_details)
-            if handler is None or not method.startswith("/davf."):
-                return handler
-            self._handlers[method] = _translating(handler, method.rpartition("/")[2])
+            if handler is None:
+                return None
+            if method.startswith("/davf."):
+                handler = _translating(handler, method.rpartition("/")[2])
+            # Only a handler is told who calls.
+            self._handlers[method] = _after(self._check_user, handler) if self._owner else handler
         return self._handlers[method]
 
     def _admits(self, details: grpc.HandlerCallDetails) -> bool:
@@ -49,6 +61,34 @@ class Guard(grpc.aio.ServerInterceptor):
             return True
         offered = dict(details.invocation_metadata or ()).get("authorization", "")
         return hmac.compare_digest(str(offered).encode(errors="replace"), self._expected)
+
+    async def _check_user(self, context: _Context) -> None:
+        assert self._owner is not None
+        peer = re.fullmatch(r"ipv([46]):\[?(.*?)\]?:(\d+)", unquote(context.peer()))
+        if peer:
+            localhost = "127.0.0.1" if peer[1] == "4" else "::1"
+            host = localhost if self._host == "localhost" else self._host
+            if self._owner.made((peer[2], int(peer[3])), (host, self.port)):
+                return
+        await context.abort(grpc.StatusCode[Unauthenticated.status], STRANGER)
+
+
+def _after(check: Callable[[_Context], Awaitable[None]], handler: Any) -> Any:
+    """Return a handler that first makes a check."""
+    kind = next(kind for kind in _KINDS if getattr(handler, kind))
+    behaviour = getattr(handler, kind)
+
+    async def answer(request: Any, context: _Context) -> Any:
+        await check(context)
+        return await behaviour(request, context)
+
+    async def answer_many(request: Any, context: _Context) -> AsyncIterator[Any]:
+        await check(context)
+        async with aclosing(behaviour(request, context)) as responses:
+            async for response in responses:
+                yield response
+
+    return handler._replace(**{kind: answer_many if handler.response_streaming else answer})
 
 
 async def _turn_away(_: object, context: _Context) -> NoReturn:

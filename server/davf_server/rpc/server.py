@@ -51,8 +51,9 @@ class _Servicer(RunCalls, GraphCalls, DiffusionCalls, TableCalls):
 async def serving(settings: Settings, address: str, data_dir: Path) -> AsyncIterator[int]:
     """Serve the runs of a data folder at `address` for the length of the block; give the port."""
     async with AsyncExitStack() as stack:
-        server = grpc.aio.server(interceptors=[Guard(settings.access_token())], options=_OPTIONS)
-        port = _bind(server, address, settings)
+        guard = Guard(settings.access_token(), settings.host)
+        server = grpc.aio.server(interceptors=[guard], options=_OPTIONS)
+        port = guard.port = _bind(server, address, settings)
         registry = Registry(data_dir, settings)
         stack.callback(registry.close)
         pool = Pool(await _worker_starter(settings), settings.workers, settings.job_seconds)

@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -40,3 +41,13 @@ def test_every_kernel_lies_in_the_folder_that_the_cache_key_covers():
         p.parent.name for p in root.rglob("*.py") if any(c in p.read_text() for c in compiling)
     }
     assert users == {"kernels"}
+
+
+def test_a_kernel_runs_where_no_cache_can_be_written(tmp_path):
+    (tmp_path / "caller.py").write_text(CALLER)
+    (tmp_path / "inner.py").write_text(INNER.format(2))
+    (blocked := tmp_path / "__pycache__").touch()  # Not even root can make a folder in a file.
+    env = os.environ | dict.fromkeys(["HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"], str(blocked))
+    code = "from caller import scaled; print(scaled(1), scaled.stats.cache_path)"
+    command = [sys.executable, "-Bc", code]
+    assert subprocess.check_output(command, cwd=tmp_path, env=env, text=True) == "2 None\n"
