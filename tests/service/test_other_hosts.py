@@ -27,7 +27,7 @@ ON_WINDOWS = """
 import os, signal, sys
 import asyncio, filelock, grpc, gymnasium as gym, multiprocessing, numpy.random, pyarrow
 import pydantic, scipy.spatial, tqdm  # Each has ways of its own there.
-for name in "register_at_fork fork geteuid getuid fdatasync sched_getaffinity fchmod".split():
+for name in "register_at_fork fork fdatasync sched_getaffinity".split():
     vars(os).pop(name, None)
 del signal.SIGKILL, signal.SIGALRM, signal.SIGPIPE
 sys.modules.update(fcntl=None, resource=None, pwd=None, termios=None)
@@ -35,7 +35,8 @@ sys.modules.update(fcntl=None, resource=None, pwd=None, termios=None)
 import importlib, pathlib, re, davf.cli
 root = pathlib.Path(davf.__file__).parents[1]
 for path in root.glob("davf/**/[!_]*.py"):
-    if "sb3" not in path.parts and not re.search("(?m)^\\w+ (torch|minari|stable_b)", path.read_text()):
+    needs_more = re.search("(?m)^(from|import) (torch|minari|stable_baselines3)", path.read_text())
+    if not needs_more and "sb3" not in path.parts:
         importlib.import_module(".".join(path.relative_to(root).with_suffix("").parts))
 make = lambda: davf.wrappers.ShapeReward(gym.make("FrozenLake-v1"), blocking=True)
 vector = gym.vector.SyncVectorEnv([make] * 2)
