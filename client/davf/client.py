@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 from typing import Any, Literal, Self
 from weakref import WeakSet
 
@@ -12,6 +13,7 @@ from davf.records import check_profile
 from davf.run import Run
 from davf.spaces import Space, space_to_proto
 from davf.transport.connection import Connection
+from davf.transport.lasting import FolderConnection
 from davf.transport.timeouts import seconds
 from davf.transport.token import given_token
 from davf.v1 import run_pb2
@@ -30,6 +32,7 @@ _NODE_KINDS = {
 def connect(
     address: str | None = None,
     *,
+    data_dir: str | os.PathLike[str] | None = None,
     token: str | None = None,
     ca_file: str | os.PathLike[str] | None = None,
     timeout: float = 30.0,
@@ -39,6 +42,8 @@ def connect(
     Args:
         address: `host:port`. Default: `$DAVF_ADDRESS`, else a private server that ends with
             the client, taking its runs with it.
+        data_dir: In place of an address, a folder in which runs last. Its server is the
+            `davf-server` that has it, or else one that runs while any program uses the folder.
         token: The server's bearer token. Default: `$DAVF_TOKEN`, else the contents of
             `$DAVF_TOKEN_FILE`. A private server asks its callers for either of the first two.
         ca_file: PEM certificates to trust, which turns TLS on. Default: `$DAVF_CA_FILE`.
@@ -46,6 +51,10 @@ def connect(
     """
     if not (timeout := seconds(timeout, "timeout")):
         raise InvalidInput(f"timeout must be a positive number of seconds; got {timeout}")
+    if data_dir is not None:
+        if address or ca_file:
+            raise InvalidInput("data_dir stands in place of address and ca_file; omit it or them")
+        return Client(FolderConnection(Path(data_dir).expanduser().absolute(), token, timeout))
     address = address or os.environ.get("DAVF_ADDRESS")
     if not address:
         return Client(Connection(None, given_token(token, from_file=False), None, timeout))
@@ -110,19 +119,21 @@ class Client:
                 window=window or 0,
                 profile=run_pb2.RewardProfile(**check_profile(profile)) if profile else None,
             )
-            request = pb.CreateRunRequest(
-                name=name,
-                settings=settings,
-                exist_ok=exist_ok,
-                group=None if group is None else check_group(group),
-                config="" if config is None else encode_config(config),
-            )
-        return Run(self, self.connection.call("CreateRun", request).run)
+            request = pb.CreateRunRequest(name=name, settings=settings, exist_ok=exist_ok)
+        return self._create(request, group, config)
 
     def get_run(self, name: str) -> Run:
         """Return the run of this name, or raise `NotFound`."""
         request = pb.GetRunRequest(run=_named(name))
         return Run(self, self.connection.call("GetRun", request).run)
+
+    def label_run(
+        self, name: str, *, group: str | None = None, config: Mapping[str, Any] | None = None
+    ) -> Run:
+        """Give a run a group, or more keys of its config, and return it."""
+        settings = self.connection.call("GetRun", pb.GetRunRequest(run=_named(name))).run.settings
+        request = pb.CreateRunRequest(name=name, settings=settings, exist_ok=True)
+        return self._create(request, group, config)
 
     def list_runs(self) -> list[Run]:
         """Return every run, by name."""
@@ -153,6 +164,15 @@ class Client:
             closing.callback(self.connection.close)
             for writer in list(self.writers):
                 closing.callback(writer.__exit__, *exception)
+
+    def _create(
+        self, request: pb.CreateRunRequest, group: str | None, config: Mapping[str, Any] | None
+    ) -> Run:
+        if group is not None:
+            request.group = check_group(group)
+        if config is not None:
+            request.config = encode_config(config)
+        return Run(self, self.connection.call("CreateRun", request).run)
 
 
 def _named(name: str) -> pb.RunRef:

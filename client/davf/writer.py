@@ -309,6 +309,13 @@ class Writer:
         self._pieces: list[Piece] = []
 
 
+def flush_all(writers: Sequence[Writer]) -> None:
+    """Flush writers of one client, in this order, for little more than the time of one."""
+    Outbox.send_together([writer._outbox for writer in writers])
+    for writer in writers:
+        writer.flush()
+
+
 _WRITERS: WeakSet[Writer] = WeakSet()
 
 

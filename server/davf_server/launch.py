@@ -10,15 +10,17 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-import filelock
 import structlog
 
 from davf.errors import Unavailable
+from davf.transport.folder import DataFolder, Notice
 from davf.transport.token import own_token_file
 from davf_server import sidecar
 from davf_server.owner import can_tell_owners
 from davf_server.parent import when_orphaned
 from davf_server.settings import Settings
+
+_WATCH_SECONDS = 0.1
 
 log = structlog.get_logger()
 
@@ -38,12 +40,12 @@ def launch(settings: Settings) -> None:
             _announce(settings, None, http)
             serve(settings, http)
             return
-        data_dir = stack.enter_context(_claim_data_dir(settings))
         sidecar_socket = None
         if settings.only is None:
             listening = _listen(settings.host, settings.http_port, "--http-port")
             sidecar_socket = stack.enter_context(listening)
         _listen(settings.host, settings.port, "--port").close()  # gRPC would not say why it failed.
+        data_dir = stack.enter_context(_claim_data_dir(settings))
         # The keeper's thread may be busy in Python while a call waits for the interpreter.
         sys.setswitchinterval(0.0005)
         asyncio.run(_serve(settings, data_dir, sidecar_socket))
@@ -56,20 +58,38 @@ async def _serve(settings: Settings, data_dir: Path, http: socket.socket | None)
     from davf_server.rpc.server import serving  # A sidecar that runs alone loads none of this.
 
     async with serving(settings, _join(settings.host, settings.port), data_dir) as port:
-        supervisor = None
-        if http:
-            supervisor = asyncio.create_task(sidecar.supervise(_for_sidecar(settings, port), http))
+        reaching, folder = _for_callers(settings, port), DataFolder(data_dir)
+        roots = str(reaching.ca_file.absolute()) if reaching.ca_file else None
+        notice = Notice(reaching.address, roots, settings.on_demand)
+        try:
+            folder.post(notice)
+        except OSError as error:  # With a full disk, runs must still be there to delete.
+            log.error("the address was not written to the data folder", cause=error.strerror)
+        tasks = [asyncio.create_task(sidecar.supervise(reaching, http))] if http else []
+        if settings.on_demand:
+            tasks.append(asyncio.create_task(_stop_when_unwanted(folder, notice, stop)))
         _announce(settings, port, http)
         log.info("serving", host=settings.host, port=port, data_dir=str(data_dir))
         await stop.wait()
-        if supervisor:
-            supervisor.cancel()
-            await asyncio.wait([supervisor])
+        if folder.notice() == notice:
+            folder.withdraw()
+        for task in tasks:
+            task.cancel()
+            await asyncio.wait([task])
     log.info("stopped")
 
 
-def _for_sidecar(settings: Settings, port: int) -> Settings:
-    """Point the sidecar at this server. Under TLS it must use a name that the certificate has."""
+async def _stop_when_unwanted(folder: DataFolder, notice: Notice, stop: asyncio.Event) -> None:
+    try:
+        while folder.notice() == notice:
+            await asyncio.sleep(_WATCH_SECONDS)
+            folder.withdraw_if_unused()
+    finally:
+        stop.set()
+
+
+def _for_callers(settings: Settings, port: int) -> Settings:
+    """Say how to reach this server from here. Under TLS that takes a name from the certificate."""
     host = _reachable(settings.host)
     if not settings.tls_cert:
         return settings.model_copy(update={"address": _join(host, port), "ca_file": None})
@@ -99,13 +119,18 @@ def _claim_data_dir(settings: Settings) -> Iterator[Path]:
             yield Path(name)
         return
     settings.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
-    try:
-        claim = filelock.FileLock(settings.data_dir / "davf.lock").acquire(blocking=False)
-    except filelock.Timeout:
+    folder = DataFolder(settings.data_dir)
+    if settings.on_demand:
+        claim = folder.claim()  # In the turn of the program that started this.
+    else:
+        with folder.turn():
+            folder.dismiss()  # That server's users will find this one.
+            claim = folder.claim()
+    if claim is None:
         raise Unavailable(
             f"the data folder {settings.data_dir} is in use by another davf-server; "
             "stop it, or choose another --data-dir"
-        ) from None
+        )
     with claim:
         yield settings.data_dir
 

@@ -34,8 +34,8 @@ def originals(tmp_path_factory):
 
 
 def contents(folder):
-    # The lock and SQLite's shared index hold no data.
-    kept = (path for path in folder.rglob("*") if not path.name.endswith((".lock", "-shm")))
+    no_data = ".lock", ".turn", ".address", "-shm"
+    kept = (path for path in folder.rglob("*") if not path.name.endswith(no_data))
     return {path.name: path.read_bytes() for path in kept if path.is_file()}
 
 

@@ -1,5 +1,6 @@
 """Algorithm 1 as a callback."""
 
+from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
@@ -7,7 +8,7 @@ import numpy as np
 import torch
 
 from davf.critic import fit_critic
-from davf.errors import InvalidInput
+from davf.errors import InvalidInput, NotFound, Unavailable
 from davf.run import Run
 from davf.sb3.recording import RecordingCallback
 from davf.table import Table
@@ -25,6 +26,7 @@ class DiffuseCritic(RecordingCallback):
 
     Args:
         run: Where to record. Default: a new run at `$DAVF_ADDRESS`, else on a private server.
+        name, group, config: As for `davf.wrappers.ShapeReward`. A named run's goals count at once.
         diffusions: How many to make in all. From then on the callback does nothing.
         steps, stretch, scale: For `davf.critic.fit_critic`.
         options: For `Run.diffuse`.
@@ -34,13 +36,16 @@ class DiffuseCritic(RecordingCallback):
         self,
         run: Run | None = None,
         *,
+        name: str | None = None,
+        group: str | None = None,
+        config: Mapping[str, Any] | None = None,
         diffusions: int = 10,
         steps: int = 100,
         stretch: bool = False,
         scale: float = 1.0,
         **options: Any,
     ) -> None:
-        super().__init__(run)
+        super().__init__(run, name=name, group=group, config=config)
         if not all(isinstance(count, int) and count > 0 for count in (diffusions, steps)):
             raise InvalidInput(
                 f"diffusions and steps must be at least 1; got {diffusions!r} and {steps!r}"
@@ -53,8 +58,10 @@ class DiffuseCritic(RecordingCallback):
 
     def _on_training_start(self) -> None:
         super()._on_training_start()
+        self._status = self._flush().status()
+        self._used_goals = 0 if self._inherits else self._status.goals
         # A new run knows nothing of its rewards, so look again after the first rollout.
-        self._status, self._due = self._flush().status(), self.num_timesteps + 1
+        self._due = 0 if self._status.goals > self._used_goals else self.num_timesteps + 1
 
     def _on_step(self) -> bool:
         if self._left and any(self._status.profile.is_gain(*step) for step in self._record()):
@@ -66,10 +73,18 @@ class DiffuseCritic(RecordingCallback):
             return
         run = self._flush()
         status = run.status()
-        if status.goals > self._status.goals:
-            self.table, self._left = run.diffuse(**self._options), self._left - 1
+        if status.goals > self._used_goals:
+            self.table, self._left = self._diffuse(run), self._left - 1
+            self._guide = self.table.info.signal, self.num_timesteps
             self.logger.record("davf/critic_error", self._fit(self.table))
-        self._status, self._due = status, self.num_timesteps + _HELD_STEPS
+        self._status, self._used_goals = status, status.goals
+        self._due = self.num_timesteps + _HELD_STEPS
+
+    def _diffuse(self, run: Run) -> Table:
+        try:
+            return run.diffuse(**self._options)
+        except (NotFound, Unavailable):  # Another server may have taken over, without this job.
+            return run.diffuse(**self._options)
 
     def _fit(self, table: Table) -> float:
         policy, normaliser, scale = self._policy, self._normaliser, self._scale

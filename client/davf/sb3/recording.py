@@ -15,15 +15,23 @@ from davf.run import Run
 from davf.wrappers.feed import Feed
 from davf.wrappers.recorder import Recorder
 
+_COUNT_STEPS = 1024  # Rollouts may be a few steps long, and each count costs a disk sync.
+
 
 class RecordingCallback(BaseCallback):
     """Feeds a run from an on-policy learner, undoing `VecNormalize`."""
 
-    def __init__(self, run: Run | None) -> None:
+    def __init__(self, run: Run | None, **labels: Any) -> None:
+        """`labels` are the run's name, group and config."""
         super().__init__()
         self.run = run
         """The run that is recorded to. Unless one was given, it exists once training begins."""
+        self._labels = labels
         self._feed: Feed | None = None
+        self._inherits = False
+        """Whether training has just begun on a named run that held steps already."""
+        self._guide: tuple[str, int] | None = None
+        """The signal of the table or routes in use, and the learner's step when they came."""
 
     def _init_callback(self) -> None:
         model, env = self.model, self.training_env
@@ -45,18 +53,32 @@ class RecordingCallback(BaseCallback):
                 )
             gamma = None if self.run else vars(model)["gamma"]
             both = env.observation_space, env.action_space
-            self._feed = Feed("sb3", both, self.run, gamma=gamma)
+            self._feed = Feed("sb3", both, self.run, gamma=gamma, **self._labels)
 
     def _on_training_start(self) -> None:
         assert self._feed is not None
-        self.run = self._feed.open(None)
+        earlier, self.run = self.run, self._feed.open(None)
+        self._inherits = earlier is None and self._feed.inherited > 0
+        self._uncounted = _COUNT_STEPS
         # Each sends only when it is flushed, so that the order of their steps never varies.
         self._recorders = [Recorder(self._feed, linger=None) for _ in range(self.model.n_envs)]
         self._first = self._scaled.get_original_obs() if self._scaled else None
 
+    def _on_rollout_end(self) -> None:
+        """Write davf's figures to the learner's logger."""
+        assert self.run is not None
+        if self._uncounted >= _COUNT_STEPS:
+            self._flush().status()
+            self._uncounted = 0
+        self.logger.record("davf/goals", self.run.last_status.goals)
+        self.logger.record("davf/nodes", self.run.last_status.nodes)
+        if self._guide:
+            self.logger.record("davf/signal", self._guide[0])
+            self.logger.record("davf/table_age", self.num_timesteps - self._guide[1])
+
     def _on_training_end(self) -> None:
+        self._flush()
         for recorder in self._recorders:
-            recorder.flush()
             recorder.close()
 
     def _record(self) -> list[tuple[float, bool]]:
@@ -75,12 +97,12 @@ class RecordingCallback(BaseCallback):
             results.append((recorder.step(action, (last, rewards[index], *ends, info)), ends[0]))
             if done:
                 recorder.reset(observation)
+        self._uncounted += len(results)
         return results
 
     def _flush(self) -> Run:
         assert self.run is not None
-        for recorder in self._recorders:
-            recorder.flush()
+        Recorder.flush_all(self._recorders)
         return self.run
 
     def _as_input(self, observations: Any) -> Any:

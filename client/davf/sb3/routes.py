@@ -1,5 +1,8 @@
 """Imitating a run's routes, as a callback."""
 
+from collections.abc import Mapping
+from typing import Any
+
 import numpy as np
 import torch
 from gymnasium import spaces
@@ -23,14 +26,22 @@ class FollowRoutes(RecordingCallback):
 
     Args:
         run: Where to record. Default: a new run at `$DAVF_ADDRESS`, else on a private server.
+        name, group, config: As for `davf.wrappers.ShapeReward`. A named run's routes count at once.
         reuse: How many steps of routes are imitated for each step played, at the most.
         learning_rate: Of the Adam that imitates. It is apart from the learner's own.
     """
 
     def __init__(
-        self, run: Run | None = None, *, reuse: float = 2.5, learning_rate: float = 1.5e-3
+        self,
+        run: Run | None = None,
+        *,
+        name: str | None = None,
+        group: str | None = None,
+        config: Mapping[str, Any] | None = None,
+        reuse: float = 2.5,
+        learning_rate: float = 1.5e-3,
     ) -> None:
-        super().__init__(run)
+        super().__init__(run, name=name, group=group, config=config)
         check_options({}, run)
         self._reuse = number(reuse, "reuse")
         self._learning_rate = number(learning_rate, "learning_rate")
@@ -47,6 +58,8 @@ class FollowRoutes(RecordingCallback):
         self._adam = torch.optim.Adam(self._policy.parameters(), self._learning_rate, fused=True)
         # Its own, so that the learner draws just what it would have drawn alone.
         self._random = np.random.default_rng([self.model.seed or 0, self.num_timesteps])
+        if self._inherits:
+            self._played = max(_SHORTEST_GAP, vars(self.model)["n_steps"] * self.model.n_envs)
 
     def _on_step(self) -> bool:
         self._played += len(self._record())
@@ -60,6 +73,7 @@ class FollowRoutes(RecordingCallback):
         for _ in range(round(routes.lead * self._reuse * self._played / _BATCH)):
             self._imitate(routes)
         self._played = 0
+        self._guide = "reward" if routes.reached.any() else "novelty", self.num_timesteps
         self.logger.record("davf/lead", routes.lead)
 
     def _imitate(self, routes: Routes) -> None:

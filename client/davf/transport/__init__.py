@@ -1,1 +1,1 @@
-"""How requests reach a server: the connection, the queue of batches and the private server."""
+"""The way to a server: the connection, the queue of batches and servers that a client starts."""

@@ -3,7 +3,8 @@
 import threading
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, suppress
 
 from davf.errors import Cancelled, DavfError, DeadlineExceeded, Unavailable
 from davf.transport.connection import Connection
@@ -72,8 +73,10 @@ class Outbox:
         with self._waking:
             self._wanted = True
             if not self._awake and not self._abandoned:
-                self._awake = True
-                threading.Thread(target=self._work, name="davf-writer", daemon=False).start()
+                # Python 3.12 starts no thread as a program ends. Closing then delivers instead.
+                with suppress(RuntimeError):
+                    threading.Thread(target=self._work, name="davf-writer", daemon=False).start()
+                    self._awake = True
         if urgent:
             self._urgent.set()
 
@@ -94,6 +97,23 @@ class Outbox:
             finally:
                 self._sending.release()
             time.sleep(min(_RETRY_SECONDS, left))
+
+    @staticmethod
+    def send_together(outboxes: Sequence["Outbox"]) -> None:
+        """Deliver several queues of one connection in turn, without waiting between them.
+
+        One stream keeps their order. Whatever fails stays queued, for `drain` to retry or report.
+        """
+        with ExitStack() as sending, suppress(DavfError):
+            for outbox in outboxes:
+                outbox._collect()
+                sending.enter_context(outbox._sending)
+            queued = [(box, request) for box in outboxes for request, _ in list(box._queue)]
+            if len(queued) > 1:
+                requests = (request for _, request in queued)
+                answers = outboxes[0]._connection.stream("StreamTransitions", requests)
+                for _, (outbox, _) in zip(answers, queued, strict=True):
+                    outbox._acknowledge()
 
     def abandon(self) -> None:
         """Stop the thread, whatever is left."""
@@ -122,10 +142,9 @@ class Outbox:
     def _wait_for_more(self) -> None:
         """Linger, but not for so long that a program which has ended seems to hang."""
         left = self._linger or 0.0
-        while left > 0 and threading.main_thread().is_alive():
-            if self._urgent.wait(min(left, 1.0)):
+        while not self._urgent.wait(min(left, 1.0)):
+            if (left := left - 1.0) <= 0 or not threading.main_thread().is_alive():
                 break
-            left -= 1.0
         self._urgent.clear()
 
     def _send(self, timeout: float) -> None:

@@ -1,4 +1,4 @@
-"""A `davf-server` in a child process, which ends no later than its creator."""
+"""A `davf-server` in a child process, which ends with its creator unless it is `--on-demand`."""
 
 import os
 import re
@@ -16,7 +16,8 @@ _STOP_SECONDS = 20
 _SERVER_MODULES = ("grpc_health", "numba", "pydantic_settings", "structlog", "torch_geometric")
 # These describe some other server, whether to reach it or to run it.
 _NOT_INHERITED = re.compile(
-    "DAVF_(ADDRESS|HOST|DATA_DIR|TEMPORARY|ONLY|ON_DEMAND|BACKUP|TOKEN.*|TLS_.*|CA_FILE|RAY_ADDRESS)",
+    "DAVF_(ADDRESS|HOST|DATA_DIR|TEMPORARY|ONLY|ON_DEMAND|PARENT_PID|BACKUP|"
+    "TOKEN.*|TLS_.*|CA_FILE|RAY_ADDRESS)",
     re.IGNORECASE,
 )
 
@@ -42,7 +43,9 @@ class ServerProcess:
         check_can_serve()
         self._creator = os.getpid()
         self._log = tempfile.TemporaryFile("a+")  # noqa: SIM115  (It lives as long as the server.)
-        own = ["--port=0", "--http-port=0", f"--parent-pid={self._creator}"]
+        own = ["--port=0", "--http-port=0"]
+        if "--on-demand" not in flags:
+            own.append(f"--parent-pid={self._creator}")
         inherited = {k: v for k, v in os.environ.items() if not _NOT_INHERITED.fullmatch(k)}
         self.process = subprocess.Popen(
             [sys.executable, "-P", "-m", "davf_server", *own, *flags],
@@ -66,6 +69,11 @@ class ServerProcess:
         self.address: str = served.get("gRPC", "")
         self.url: str = served.get("HTTP", "")
         """The sidecar's address, or nothing if it was not asked for."""
+
+    def wait(self) -> None:
+        """Block until the server has ended by itself."""
+        with self._log:
+            self.process.wait()
 
     def log(self) -> str:
         """Return what the server has logged."""

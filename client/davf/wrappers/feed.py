@@ -1,4 +1,4 @@
-"""The run that a wrapper or a callback feeds: the user's, or one that is made on first use."""
+"""The run that a wrapper or a callback feeds: the user's, a named one, or a new one."""
 
 import logging
 import os
@@ -7,21 +7,27 @@ import uuid
 import weakref
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
-from typing import Any
+from copy import copy
+from typing import Any, NoReturn
 
 from davf.client import Client, connect
-from davf.errors import DavfError, InvalidInput
+from davf.errors import DavfError, InvalidInput, NotFound
+from davf.labels import check_group, decode_config, encode_config
 from davf.layout import Layout
 from davf.options import decode_options, encode_options
 from davf.records import check_profile
 from davf.run import Run
 from davf.spaces import Space
 from davf.thumbnails import usual_nodes
+from davf.transport.lasting import FolderConnection
 from davf.wrappers.siblings import Siblings
 from davf.wrappers.values import number, space_of, unbounded
 from davf.writer import Writer
 
 Observe = Callable[[Any], Any]
+
+SETTINGS = "observe", "gamma", "profile", "name", "group", "config"
+"""The arguments of a wrapper that are its feed's."""
 
 LOG = logging.getLogger("davf")
 _PARTING_SECONDS = 5.0
@@ -55,6 +61,9 @@ class Feed:
         observe: Observe | None = None,
         gamma: float | None = None,
         profile: Mapping[str, Any] | None = None,
+        name: str | None = None,
+        group: str | None = None,
+        config: Mapping[str, Any] | None = None,
     ) -> None:
         """`task` begins with a word for the run's name. `spaces`: observations, then actions."""
         gamma = None if gamma is None else number(gamma, "gamma")
@@ -63,11 +72,22 @@ class Feed:
             raise InvalidInput(f"gamma is {gamma}, but run {run.name!r} has {run.gamma}; omit it")
         if run is not None and profile:
             raise InvalidInput(f"run {run.name!r} has its profile; give this one to create_run")
+        if run is not None and any(label is not None for label in (name, group, config)):
+            raise InvalidInput(
+                f"run {run.name!r} has its name, group and config; give either it or those"
+            )
+        if name is not None and not (isinstance(name, str) and name):
+            raise InvalidInput(f"name must be some text; got {name!r}")
         if gamma is not None and not 0 < gamma < 1:
             raise InvalidInput(f"gamma must be above 0 and below 1; got {gamma}")
         if observe is not None and not callable(observe):
             raise InvalidInput(f"observe must be a function of an observation; got {observe!r}")
         self.run, self.observe = run, observe
+        self.name = name
+        self.inherited = 0
+        """The steps that a named run held when it was opened."""
+        self._group = None if group is None else check_group(group)
+        self._config = None if config is None else decode_config(encode_config(config))
         self.gamma = run.gamma if run else gamma
         """The learner's discount, if a run or the user has said what it is."""
         self.layout = run.observations if run else None if observe else Layout.of(spaces[0])
@@ -81,10 +101,12 @@ class Feed:
         self.temporary = False
         """Whether the run ends with this feed, so that nothing is lost by not flushing."""
         self._held: ExitStack | None = None
+        self._client: Client | None = None
         self._revived = False
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "siblings": None, "_held": None, "temporary": False, "_revived": True}
+        let_go = dict.fromkeys(("siblings", "_held", "_client"))
+        return {**vars(self), **let_go, "temporary": False, "_revived": True}
 
     def check_fits(self, layout: Layout, ours: str, theirs: str) -> None:
         """Refuse observations that cannot be those which the graph sees."""
@@ -93,16 +115,21 @@ class Feed:
 
     def open(self, seen: Any) -> Run:
         """Return the run. `seen` is a first observation as the graph sees it."""
-        if self._held is None:
-            self._held = ExitStack()
-            weakref.finalize(self, _drop, self._held)
-            client = self._revived and self.run and self.run.client
-            if client and client.connection.private and not client.healthy():
-                self.run = None  # It ended with the program that pickled this.
-        if self.run is None and self.siblings:
+        self._hold()
+        if self.run is None and self.name:
+            self.run = self._resume(self.name, seen)
+            self.inherited = self.run.last_status.transitions
+        elif self.run is None and self.siblings:
             self.run = self.siblings.share(lambda: self._create(seen), self._join)
         self.run = self.run or self._create(seen)
         self.gamma = self.run.gamma
+        return self.run
+
+    def find(self, seen: Any) -> Run | None:
+        """As `open`, but make no run and change none. A name that no run has raises."""
+        if self.name:
+            self._hold()
+            self.run = self.run or self._existing(self.name, seen)
         return self.run
 
     def writer(self, seen: Any, **settings: Any) -> Writer:
@@ -123,17 +150,64 @@ class Feed:
         self.begin()
         if self._held:
             self._held.close()
-        self._held, self._revived = None, True
+        self._held, self._client, self._revived = None, None, True
+
+    def _hold(self) -> None:
+        """Begin to hold things. If the feed was pickled or closed, see whether its run lives."""
+        if self._held is not None:
+            return
+        self._held = ExitStack()
+        weakref.finalize(self, _drop, self._held)
+        earlier = self.run if self._revived else None
+        if self.name:
+            self._client, self.run = _home(earlier), None
+            self._held.callback(self._client.connection.close)
+        elif earlier and earlier.client.connection.private:
+            try:
+                earlier.status()
+            except DavfError:
+                self.run = None  # It ended with the program that pickled this.
 
     def _create(self, seen: Any) -> Run:
-        observations, actions = self._spaces
-        return self._connect(None).create_run(
-            f"{self._task.partition(' ')[0]}-{uuid.uuid4().hex[:8]}",
-            space_of(seen) if self.observe else unbounded(observations),
-            unbounded(actions),
+        return (self._client or self._connect(None)).create_run(
+            self.name or f"{self._task.partition(' ')[0]}-{uuid.uuid4().hex[:8]}",
+            *self._run_spaces(seen),
             gamma=self.gamma or 0.99,
             profile=self._profile,
+            group=self._group,
+            config=self._config,
+            exist_ok=bool(self.name),  # Copies in other processes may be making it too.
         )
+
+    def _resume(self, name: str, seen: Any) -> Run:
+        try:
+            run = self._existing(name, seen)
+        except NotFound:
+            return self._create(seen)
+        return run.client.label_run(name, group=self._group, config=self._config)
+
+    def _existing(self, name: str, seen: Any) -> Run:
+        """Return the run of a name, if it has the settings that were asked for."""
+        assert self._client is not None
+        run = self._client.get_run(name)
+
+        def refuse(setting: str, held: object, wanted: object) -> NoReturn:
+            raise InvalidInput(f"run {name!r} has {setting} {held}, not {wanted}; use another name")
+
+        for held, space in zip(
+            (run.observations, run.actions), self._run_spaces(seen), strict=True
+        ):
+            if not Layout.of(unbounded(held.space)).matches(Layout.of(space)):
+                refuse(f"the {held.what} space", held.space, space)
+        numbers = {"gamma": run.gamma} | vars(run.last_status.profile)
+        for setting, wanted in ({"gamma": self.gamma or run.gamma} | self._profile).items():
+            if numbers[setting] != wanted:
+                refuse(setting, numbers[setting], wanted)
+        return run
+
+    def _run_spaces(self, seen: Any) -> tuple[Space, Space]:
+        observations, actions = self._spaces
+        return space_of(seen) if self.observe else unbounded(observations), unbounded(actions)
 
     def _join(self, address: str, name: str) -> Run:
         return self._connect(address).get_run(name)
@@ -144,6 +218,17 @@ class Feed:
         self.temporary = client.connection.private = not os.environ.get("DAVF_ADDRESS")
         self._held.callback(client.connection.close)
         return client
+
+
+def _home(earlier: Run | None) -> Client:
+    """Return a client of a named run's home: `$DAVF_ADDRESS`, where it was before, or a folder."""
+    if os.environ.get("DAVF_ADDRESS"):
+        return connect()
+    if earlier:
+        connection = copy(earlier.client.connection)  # That one may be closed.
+        if not isinstance(connection, FolderConnection) or connection.folder.path.exists():
+            return Client(connection)
+    return connect(data_dir=os.environ.get("DAVF_DATA_DIR") or "davf-data")
 
 
 def _part(writer: Writer, temporary: bool) -> None:

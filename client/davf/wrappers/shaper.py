@@ -94,7 +94,7 @@ class Shaper(Recorder):
         if not shaping.frozen:
             self._record_reset(seen)
         elif shaping.table is None:
-            shaping.table = self._stored_table()
+            shaping.table = self._stored_table(seen)
         self._take_up(seen)
         self.in_episode, self._earned, self._began = True, 0.0, self._steps
 
@@ -143,7 +143,8 @@ class Shaper(Recorder):
         """Shape with the latest table, from this observation on."""
         shaping, self._table, self._potential = self.shaping, None, None
         # Relabelled rewards are not shaped, and a learner that got both kinds would learn neither.
-        undecided = shaping.has_goals and not shaping.frozen and self._steps < _WARM_UP
+        is_early = self.feed.inherited + self._steps < _WARM_UP
+        undecided = shaping.has_goals and not shaping.frozen and is_early
         if (table := shaping.table) is None or undecided or shaping.relabelled:
             return
         self._table = table
@@ -174,7 +175,9 @@ class Shaper(Recorder):
             options |= shaping.options
             self._tables = Tables.shared(run, options, shaping.blocking, shaping.has_goals)
         self._tables.writers.add(self._writer)
+        self._tables.resume(self.feed.inherited)
         shaping.offer(self._tables.latest)
+        shaping.relabelled |= self._tables.relabelled
         try:
             self._write_reset(seen)
             self._recording = True
@@ -191,9 +194,9 @@ class Shaper(Recorder):
             self.shaping.relabelled |= self._tables.relabelled
         self._promising = False
 
-    def _stored_table(self) -> Table | None:
+    def _stored_table(self, seen: Any) -> Table | None:
         """Return the latest table that was made for shaping, if the run has one to give."""
-        if run := self.feed.run:
+        if run := self.feed.find(seen):
             with suppress(DavfError):
                 for diffusion in run.diffusions(kept_only=True):
                     if diffusion.table and diffusion.options.get("shaping"):

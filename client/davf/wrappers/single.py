@@ -12,7 +12,7 @@ from davf.errors import InvalidInput
 from davf.run import Run
 from davf.table import Table
 from davf.wrappers.controls import Recording, Shaped, task_of
-from davf.wrappers.feed import Feed, Observe
+from davf.wrappers.feed import SETTINGS, Feed, Observe
 from davf.wrappers.recorder import Recorder, Step
 from davf.wrappers.shaper import Shaper, Shaping
 from davf.wrappers.vector import VectorRecordTransitions, VectorShapeReward
@@ -37,8 +37,7 @@ class _Wrapper(Recording, gym.Wrapper[Any, Any, Any, Any], RecordConstructorArgs
         RecordConstructorArgs.__init__(self, _disable_deepcopy=True, run=run, **arguments)
         gym.Wrapper.__init__(self, env)
         spaces = env.observation_space, env.action_space
-        settings = (arguments.get(name) for name in ("observe", "gamma", "profile"))
-        return Feed(task_of(env), spaces, run, *settings)
+        return Feed(task_of(env), spaces, run, **{key: arguments.get(key) for key in SETTINGS})
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
@@ -66,10 +65,14 @@ class RecordTransitions(_Wrapper):
         env: Env,
         run: Run | None = None,
         *,
+        name: str | None = None,
+        group: str | None = None,
+        config: Mapping[str, Any] | None = None,
         observe: Observe | None = None,
         gamma: float | None = None,
     ) -> None:
-        self._recorders = [Recorder(self._wrap(env, run, observe=observe, gamma=gamma))]
+        labels = {"name": name, "group": group, "config": config}
+        self._recorders = [Recorder(self._wrap(env, run, observe=observe, gamma=gamma, **labels))]
 
     def step(self, action: Any) -> Step:
         """Step and record."""
@@ -92,6 +95,9 @@ class ShapeReward(Shaped, _Wrapper):
     Args:
         run: The run to feed. Default: a new one at `$DAVF_ADDRESS`, else on a private server.
             The copies inside a vector environment share it.
+        name: In place of `run`, a run to make or to carry on. It is at `$DAVF_ADDRESS`, else
+            it lasts in the folder `$DAVF_DATA_DIR`, else in `./davf-data`.
+        group, config: What the run is compared with, and what describes it.
         observe: From an observation to what the graph sees: numbers, or tuples or dicts of them.
         gamma: The learner's discount. Default: the run's, else a frozen table's, else 0.99.
         blocking: Wait for each new table as an episode ends, so that seeded runs repeat.
@@ -109,6 +115,9 @@ class ShapeReward(Shaped, _Wrapper):
         env: Env,
         run: Run | None = None,
         *,
+        name: str | None = None,
+        group: str | None = None,
+        config: Mapping[str, Any] | None = None,
         observe: Observe | None = None,
         gamma: float | None = None,
         blocking: bool = False,
@@ -119,6 +128,9 @@ class ShapeReward(Shaped, _Wrapper):
         **options: Any,
     ) -> None:
         settings = {
+            "name": name,
+            "group": group,
+            "config": config,
             "blocking": blocking,
             "frozen": frozen,
             "table": table,

@@ -46,6 +46,13 @@ class Tables:
         key = os.getpid(), id(run.client), run.id, repr(sorted(options.items())), blocking
         return _SHARED.setdefault(key, cls(run, options, blocking, has_goals))
 
+    def resume(self, steps: int) -> None:
+        """If nothing has been counted yet, wait for a table of the steps that the run holds."""
+        if steps and not self._steps:
+            self._steps = steps
+            self._attempt([], due=True)
+            self._report()
+
     def count(self, writer: Writer, steps: int, promising: bool) -> None:
         """Note some steps. `promising` says that they may have found a first goal."""
         self._steps += steps

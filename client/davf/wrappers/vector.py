@@ -1,5 +1,6 @@
 """The wrappers of a Gymnasium vector environment, in any auto-reset mode."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import gymnasium as gym
@@ -9,7 +10,7 @@ from gymnasium.vector.utils import batch_space, iterate
 from davf.arrays import Floats
 from davf.run import Run
 from davf.wrappers.controls import Recording, Shaped, task_of
-from davf.wrappers.feed import Feed, Observe
+from davf.wrappers.feed import SETTINGS, Feed, Observe
 from davf.wrappers.recorder import Recorder, Step
 from davf.wrappers.shaper import Shaper, Shaping
 
@@ -17,13 +18,13 @@ _READ = ("final_obs", "is_success", "success")
 
 
 class _VectorWrapper(Recording, gym.vector.VectorWrapper):
-    def _wrap(self, env: gym.vector.VectorEnv, run: Run | None, *settings: Any) -> Feed:
+    def _wrap(self, env: gym.vector.VectorEnv, run: Run | None, **settings: Any) -> Feed:
         gym.vector.VectorWrapper.__init__(self, env)
         # SuperSuit's vectors give the spaces of one copy under the names of the batch's.
         observations = getattr(env, "single_observation_space", env.observation_space)
         actions = getattr(env, "single_action_space", env.action_space)
         self._batched = batch_space(observations, env.num_envs), batch_space(actions, env.num_envs)
-        return Feed(task_of(env), (observations, actions), run, *settings)
+        return Feed(task_of(env), (observations, actions), run, **settings)
 
     def reset(
         self, *, seed: Any = None, options: dict[str, Any] | None = None
@@ -85,10 +86,15 @@ class VectorRecordTransitions(_VectorWrapper):
         env: gym.vector.VectorEnv,
         run: Run | None = None,
         *,
+        name: str | None = None,
+        group: str | None = None,
+        config: Mapping[str, Any] | None = None,
         observe: Observe | None = None,
         gamma: float | None = None,
     ) -> None:
-        feed = self._wrap(env, run, observe, gamma)
+        feed = self._wrap(
+            env, run, name=name, group=group, config=config, observe=observe, gamma=gamma
+        )
         self._recorders = [Recorder(feed) for _ in range(self.num_envs)]
 
     def step(self, actions: Any) -> Step:
@@ -102,9 +108,7 @@ class VectorShapeReward(Shaped, _VectorWrapper):
     """`ShapeReward` for a vector environment. Each copy keeps one table for a whole episode."""
 
     def __init__(self, env: gym.vector.VectorEnv, run: Run | None = None, **options: Any) -> None:
-        feed = self._wrap(
-            env, run, *(options.pop(n, None) for n in ("observe", "gamma", "profile"))
-        )
+        feed = self._wrap(env, run, **{key: options.pop(key, None) for key in SETTINGS})
         given = options.keys() & {"blocking", "frozen", "scale", "table"}
         self._shaping = Shaping(feed, options, **{name: options.pop(name) for name in given})
         self._shapers = [Shaper(self._shaping) for _ in range(self.num_envs)]
