@@ -54,7 +54,9 @@ def _train(arguments: argparse.Namespace) -> None:
     name = arguments.run or unique_name(arguments.env.rpartition("/")[2], arguments.agent)
     print(f"Training {arguments.agent} on {arguments.env} in run {name}, seed {seed}", flush=True)
     with davf.connect(arguments.address) as client:
-        runs = Runs(client, name, arguments.shared, _given(arguments, "gamma", "reset_every"))
+        config = {"agent": arguments.agent, "env": arguments.env, "seed": seed, **options}
+        settings = _given(arguments, "gamma", "reset_every", "group") | {"config": config}
+        runs = Runs(client, name, arguments.shared, settings)
         steps = arguments.steps
         if steps is None and not arguments.episodes:
             steps = _DEFAULT_STEPS
@@ -113,6 +115,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--preset", help="gcn's preset: paper or authors")
     add_pairs("--option", help="any diffusion option; or a tabular actor_step or critic_step")
     add("--run", metavar="NAME", help="the run to create (a new, unique name)")
+    add("--group", metavar="NAME", help="the dashboard draws a group's runs as one curve")
     add("--shared", action="store_true", help="join the run if it exists")
     add("--gamma", type=float, help="the discount (0.99)")
     add("--reset-every", type=_whole, metavar="N", help="empty the graph every N episodes (never)")

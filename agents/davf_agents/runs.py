@@ -25,7 +25,7 @@ class Runs:
     shared: bool = False
     """Whether to join a run of this name if there is one."""
     settings: dict[str, Any] = field(default_factory=dict)
-    """The user's run settings, which override the agent's."""
+    """The user's run settings, which override the agent's, and the group and config."""
     created: list[davf.Run] = field(default_factory=list)
 
     def create(self, env: gym.Env[Any, Any], **settings: Any) -> davf.Run:

@@ -102,9 +102,10 @@ def test_runs_are_apart_unless_shared(run_here, client, name):
     names = {re.search(r"in run (\S+),", run_here(*train)[1])[1] for _ in range(2)}
     assert [client.get_run(each).status().transitions for each in names] == [10, 10]
     for _ in range(2):
-        assert run_here(*train, "--run", name, "--shared")[0] == 0
+        assert run_here(*train, "--run", name, "--shared", "--group=g", "--seed=3")[0] == 0
     assert run_here(*train, "--run", name)[0] == 1
-    assert client.get_run(name).status().transitions == 20
+    run = client.get_run(name)
+    assert (run.status().transitions, run.group, run.config["seed"]) == (20, "g", 3)
 
 
 @pytest.mark.parametrize(
@@ -154,12 +155,14 @@ def test_sigterm_does_not_wait_long_for_a_server_that_is_gone(launch, start_serv
 def test_an_experiment_resumes_after_ctrl_c(launch, run_here, server, client, tmp_path):
     raw = tmp_path / "results.jsonl"
     flags = ["experiment", "--tasks=fourrooms22", "--workers=1", f"--out={tmp_path}"]
+    runs = len(client.list_runs())
     process = launch(*flags, "--arms=bellman", "--seeds=9999", "--address", server.address)
     eventually(lambda: raw.exists() and raw.read_text().count("\n") >= 2, 120)
+    eventually(lambda: any(run.group == "fourrooms22 bellman" for run in client.list_runs()))
     assert press_ctrl_c(process) == 130
+    assert len(client.list_runs()) == runs
     first = raw.read_text()
 
-    runs = len(client.list_runs())
     status, output, _ = run_here(*flags, "--arms", "bellman", "actor-critic", "--seeds=2")
     assert status == 0
     assert len(client.list_runs()) == runs

@@ -1,8 +1,9 @@
 """Plays the trials that have no result yet, then reports on all of them."""
 
+import secrets
 import time
-from collections.abc import Callable, Sequence
-from contextlib import closing
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager, nullcontext, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -32,9 +33,11 @@ def run_experiment(
     raw = folder / "results.jsonl"
     done = journal.resume(raw)
     pending = [trial for trial in trials if trial not in done]
-    play = partial(_play, experiment.play, client, keep_runs)
+    launch = secrets.token_hex(6)
+    play = partial(_play, experiment.play, client, launch, keep_runs)
     spread = partial(on_ray, ray_address) if ray_address else in_parallel
     with (
+        nullcontext() if keep_runs else _sweeping(client, launch),
         tqdm(total=len(trials), initial=len(trials) - len(pending), unit="trial") as bar,
         closing(spread(play, pending, workers)) as finished,
     ):
@@ -50,10 +53,27 @@ def run_experiment(
     return text
 
 
+@contextmanager
+def _sweeping(client: davf.Client, launch: str) -> Iterator[None]:
+    """Afterwards, delete the runs of trials that were interrupted, failed or lost their worker."""
+    try:
+        yield
+    finally:
+        with suppress(davf.DavfError):  # If the server has gone, the trials have said so.
+            for run in [] if client.connection.private else client.list_runs():
+                if run.config.get("launch") == launch:
+                    run.delete()
+
+
 def _play(
-    play: Callable[[Trial, Runs], Outcome], client: davf.Client, keep_runs: bool, trial: Trial
+    play: Callable[[Trial, Runs], Outcome],
+    client: davf.Client,
+    launch: str,
+    keep_runs: bool,
+    trial: Trial,
 ) -> Outcome:
-    runs = Runs(client, unique_name(*trial))
+    labels = {"group": f"{trial.task} {trial.arm}", "config": trial._asdict() | {"launch": launch}}
+    runs = Runs(client, unique_name(*trial), settings=labels)
     started = time.monotonic()
     with client:
         outcome = play(trial, runs)
