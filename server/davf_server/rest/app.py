@@ -14,7 +14,7 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, CollectorRegistry, gener
 import davf
 from davf_server.rest import errors, events, runs, values
 from davf_server.rest.backend import Backend, Server
-from davf_server.rest.bodies import Health
+from davf_server.rest.bodies import Connection, Health
 from davf_server.rest.guard import Guard
 from davf_server.rest.metrics import RequestTimer, RunCollector
 
@@ -27,7 +27,7 @@ _FAILURES: dict[int | str, dict[str, Any]] = {
 }
 
 _open = APIRouter(tags=["operations"])
-_metrics = APIRouter(tags=["operations"])
+_guarded = APIRouter(tags=["operations"])
 
 
 @_open.get("/healthz")
@@ -54,7 +54,13 @@ async def docs() -> FileResponse:
     return FileResponse(_STATIC / "docs.html")
 
 
-@_metrics.get("/metrics", response_class=PlainTextResponse)
+@_guarded.get("/v1/connection")
+async def get_connection(server: Server) -> Connection:
+    """Where agents should send their steps."""
+    return Connection(address=server.client.address)
+
+
+@_guarded.get("/metrics", response_class=PlainTextResponse)
 def get_metrics(request: Request) -> Response:
     """Every run's counts and findings, for Prometheus."""
     text = generate_latest(request.app.state.registry)
@@ -82,7 +88,7 @@ def create_app(
 
     # This only declares the token in the schema. The guard is what checks it.
     declared = [Depends(HTTPBearer(auto_error=False))] if token else []
-    for router in (runs.router, events.router, values.router, _metrics):
+    for router in (runs.router, events.router, values.router, _guarded):
         app.include_router(router, dependencies=declared)
     app.include_router(_open)
     app.mount("/static", StaticFiles(directory=_STATIC))

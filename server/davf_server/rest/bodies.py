@@ -1,7 +1,7 @@
 """What the routes answer. The client's records serve wherever they say enough."""
 
 from functools import lru_cache
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
@@ -26,11 +26,19 @@ class Health(BaseModel):
     status: Literal["ok"] = "ok"
 
 
+class Connection(BaseModel):
+    """How an agent reaches the gRPC server."""
+
+    address: str = Field(description="As the sidecar dials it.")
+
+
 class Run(BaseModel):
     """One stream of experience, with its settings and its status."""
 
     name: str
     id: str = Field(description="Differs between two runs that had the same name.")
+    group: str = Field(description="Shared by runs that differ only in their seed. Empty: none.")
+    config: dict[str, Any] = Field(description="Whatever its creator noted.")
     observation_space: str = Field(description="As Gymnasium prints it.")
     action_space: str
     gamma: float
@@ -47,6 +55,8 @@ class Run(BaseModel):
         return cls(
             name=run.name,
             id=run.id,
+            group=run.group,
+            config=run.config,
             observation_space=_describe(settings.observation_space.SerializeToString()),
             action_space=_describe(settings.action_space.SerializeToString()),
             gamma=run.gamma,
@@ -68,6 +78,21 @@ class Runs(Page):
 
 class Episodes(Page):
     episodes: list[Episode]
+
+
+class Curve(BaseModel):
+    """Every stored episode, summed up in stretches, as columns of equal length."""
+
+    episodes: list[int] = Field(description="How many each stretch holds.")
+    transitions: list[int] = Field(description="The run's, when the stretch ended.")
+    mean_reward: list[float] = Field(description="Of the episodes' `total_reward`.")
+    least_reward: list[float]
+    most_reward: list[float]
+    mean_steps: list[float]
+    least_steps: list[int]
+    most_steps: list[int]
+    nodes: list[int]
+    edges: list[int]
 
 
 class Diffusions(Page):
@@ -106,6 +131,7 @@ class HeatMap(BaseModel):
 
     table: TableInfo
     dimensions: int = Field(description="How many there are to choose from.")
+    labels: list[str] = Field(description="The name of each.")
     x: Axis
     y: Axis
     grid: bool = Field(description="Whether to draw square cells, with the first row on top.")
@@ -116,3 +142,5 @@ class HeatMap(BaseModel):
     cells: list[float | None] = Field(description="Null where nothing was visited.")
     sources: list[int] = Field(description="The cells that hold a start.")
     sinks: list[int] = Field(description="The cells from which a goal was reached.")
+    goals: list[int] = Field(description="The cells that goals arrived at, or else `sinks`.")
+    ends: list[int] = Field(description="The goals that are worth 0, drawn in the top colour.")

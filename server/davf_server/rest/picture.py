@@ -2,6 +2,7 @@
 
 import io
 import math
+import textwrap
 import threading
 
 import numpy as np
@@ -14,6 +15,7 @@ from matplotlib.ticker import MaxNLocator
 from davf_server.rest.bodies import Axis, HeatMap
 
 _UNVISITED = "#d5d9e0"
+_TITLE_LETTERS = 64
 _drawing = threading.Lock()  # matplotlib shares its fonts and its formula parser among figures.
 
 
@@ -27,8 +29,9 @@ def draw(heat: HeatMap) -> bytes:
 
 def _figure(heat: HeatMap) -> Figure:
     figure = Figure(figsize=(7, 6))
-    axes = figure.add_axes((0.13, 0.17, 0.68, 0.75))
+    axes = figure.add_axes((0.13, 0.16, 0.68, 0.7))
     cells = np.array(heat.cells, float).reshape(heat.y.cells, heat.x.cells)
+    cells.flat[heat.ends] = heat.high
     image = axes.imshow(
         cells.clip(heat.low, heat.high),
         cmap=colormaps["viridis"].with_extremes(bad=_UNVISITED),
@@ -39,7 +42,7 @@ def _figure(heat: HeatMap) -> Figure:
     )
     units = heat.table.units if heat.field == "value" else heat.field
     extend = "min" if (cells < heat.low).any() else "neither"
-    figure.colorbar(image, figure.add_axes((0.83, 0.17, 0.03, 0.75)), label=units, extend=extend)
+    figure.colorbar(image, figure.add_axes((0.83, 0.16, 0.03, 0.7)), label=units, extend=extend)
     keys = [
         axes.scatter(
             *np.divmod(np.array(places, int), heat.x.cells)[::-1],
@@ -52,18 +55,22 @@ def _figure(heat: HeatMap) -> Figure:
         )
         for places, label, marker, colour, size in (
             (heat.sources, "start", "o", "white", 45),
-            (heat.sinks, "goal", "D", "#ff4d6d", 40),
+            (heat.goals, "goal", "D", "#ff4d6d", 40),
         )
     ]
     unvisited = Patch(color=_UNVISITED, label="unvisited")
     figure.legend(handles=[*keys, unvisited], loc="lower center", ncols=3, frameon=False)
     for drawn, axis in ((axes.xaxis, heat.x), (axes.yaxis, heat.y)):
-        drawn.set_label_text(axis.label)
+        drawn.set_label_text(axis.label, parse_math=False)
         places, labels = _ticks(axis) if axis.label else ([], [])
         drawn.set_ticks(places, labels)
     table = heat.table
-    title = f"{table.run}: table {table.version}, {table.method}, {table.signal}"
-    axes.set_title(title, parse_math=False)  # A run's name is text, dollar signs and all.
+    facts = f"table {table.version}, {table.method} on {table.signal}"
+    lines = [*textwrap.wrap(table.run, _TITLE_LETTERS), facts]
+    # A run's name is text, dollar signs and all.
+    title = figure.text(0.5, 0.93, "\n".join(lines), ha="center", va="center", parse_math=False)
+    excess = title.get_window_extent().width / (0.9 * figure.bbox.width)
+    title.set_fontsize(min(11, title.get_fontproperties().get_size() / excess))
     return figure
 
 

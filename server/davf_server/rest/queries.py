@@ -21,8 +21,12 @@ class PageQuery(Parameters):
 
 class EpisodesQuery(PageQuery):
     thin: bool = Field(
-        False, description="In place of a page, `page_size` episodes spread evenly over the run."
+        False, description="In place of a page, an even spread of episodes and the rare best."
     )
+
+
+class CurveQuery(Parameters):
+    stretches: int = Field(1000, ge=1, le=10_000, description="The most to give.")
 
 
 class DiffusionsQuery(PageQuery):
@@ -50,8 +54,8 @@ class ValuesQuery(TableQuery):
     )
 
 
-class HeatMapQuery(TableQuery):
-    x: int | None = Field(None, ge=0, description="The dimension across. Absent: one that varies.")
+class PlaneQuery(TableQuery):
+    x: int | None = Field(None, ge=0, description="The dimension across. Absent: a telling one.")
     y: int | None = Field(None, ge=0, description="The other dimension.")
     columns: int | None = Field(
         None,
@@ -59,6 +63,9 @@ class HeatMapQuery(TableQuery):
         le=512,
         description="The width of the rows that states of one dimension are folded into.",
     )
+
+
+class HeatMapQuery(PlaneQuery):
     field: Literal["value", "potential"] = "value"
     scale: Literal["auto", "linear", "log"] = Field(
         "auto", description="Of the colours. `auto` is `log` where most values are tiny."

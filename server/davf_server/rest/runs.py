@@ -8,7 +8,7 @@ from davf.records import Diffusion, Episode
 from davf.v1 import service_pb2 as pb
 from davf_server.rest import bodies
 from davf_server.rest.backend import RunName, Server
-from davf_server.rest.queries import DiffusionsQuery, EpisodesQuery, PageQuery
+from davf_server.rest.queries import CurveQuery, DiffusionsQuery, EpisodesQuery, PageQuery
 
 router = APIRouter(prefix="/v1/runs", tags=["runs"])
 
@@ -32,11 +32,20 @@ def get_run(server: Server, name: RunName) -> bodies.Run:
 def list_episodes(
     server: Server, name: RunName, query: Annotated[EpisodesQuery, Query()]
 ) -> bodies.Episodes:
-    """The episodes that have ended, oldest first. With `thin`, a learning curve."""
+    """The episodes that have ended, oldest first."""
     request = pb.ListEpisodesRequest(run=pb.RunRef(name=name), **query.model_dump())
     page = server.call("ListEpisodes", request)
     episodes = [Episode.from_proto(episode) for episode in page.episodes]
     return bodies.Episodes(episodes=episodes, next_page_token=page.next_page_token)
+
+
+@router.get("/{name}/curve")
+def get_curve(server: Server, name: RunName, query: Annotated[CurveQuery, Query()]) -> bodies.Curve:
+    """A learning curve. It leaves out a last episode that was cut short by stopping the agent."""
+    request = pb.GetCurveRequest(run=pb.RunRef(name=name), **query.model_dump())
+    stretches = list(server.call("GetCurve", request).stretches)
+    columns = {field: [getattr(s, field) for s in stretches] for field in bodies.Curve.model_fields}
+    return bodies.Curve(**columns)
 
 
 @router.get("/{name}/diffusions")

@@ -1,6 +1,9 @@
+import io
+
 import numpy as np
 import pytest
 from gymnasium import spaces
+from matplotlib.image import imread
 
 from tests.server.rest.calls import path, read
 
@@ -31,7 +34,8 @@ def test_a_grid_is_drawn_as_a_grid(http, corner):
     heat = read(http, path(corner, "/heatmap"))
     assert rows(heat) == [[1 / 16, 1 / 8, 1 / 4, 1 / 2], [_, _, _, 1], [_, _, _, 0]]
     assert (heat["grid"], heat["sources"], heat["sinks"]) == (True, [0], [7])
-    assert (heat["scale"], heat["low"], heat["high"]) == ("linear", 0, 1)
+    assert (heat["scale"], heat["low"], heat["high"]) == ("linear", 1 / 16, 1)
+    assert heat["goals"] == heat["ends"] == [11]
     turned = read(http, path(corner, "/heatmap"), x=0)
     assert rows(turned) == np.transpose(rows(heat)).tolist()
     potentials = read(http, path(corner, "/heatmap"), field="potential")
@@ -54,12 +58,71 @@ def test_the_dimensions_that_vary_are_chosen_and_a_cell_shows_its_best(walk):
 def test_tiny_values_get_a_logarithmic_scale(walk):
     heat = walk(spaces.Discrete(64), range(42))
     assert (heat()["scale"], heat()["low"]) == ("log", pytest.approx(0.5**40))
-    assert (heat(scale="linear")["scale"], heat(scale="linear")["low"]) == ("linear", 0)
+    assert (heat(scale="linear")["scale"], heat(scale="linear")["high"]) == ("linear", 1)
 
 
 def test_a_goal_s_own_zero_does_not_use_up_the_colours(walk):
     heat = walk(spaces.Discrete(64), range(64), gamma=0.999)()
     assert (heat["cells"][63], heat["low"]) == (0, pytest.approx(0.999**62))
+
+
+def test_a_goal_is_where_a_gain_arrives_and_a_pit_is_none(http, client, name):
+    run = client.create_run(name, spaces.Discrete(4), spaces.Discrete(3), gamma=0.5)
+    with run.writer() as writer:
+        writer.add_episode([0, 1, 2], [0, 1], [0, 1])
+        writer.add_episode([0, 1, 0, 1, 3], [0, 0, 0, 2], [0, 0, 0, 0])
+    run.diffuse()
+    heat = read(http, path(run, "/heatmap"))
+    assert (heat["sinks"], heat["goals"], heat["ends"], heat["low"]) == ([1], [2], [2], 0)
+    run.diffuse(sinks=[0])
+    assert read(http, path(run, "/heatmap"))["goals"] == [0]
+
+
+@pytest.mark.parametrize(
+    ("space", "state", "labels", "pair"),
+    [
+        (
+            spaces.Dict(keys=spaces.MultiBinary(2), x=spaces.Discrete(9), y=spaces.Discrete(9)),
+            lambda n: {"keys": [n > 2, n > 5], "x": n, "y": 8 - n},
+            "keys_0 keys_1 x y",
+            {"x", "y"},
+        ),
+        (
+            spaces.Dict(goal=spaces.Box(0, 1, (2,)), robot=spaces.Dict(at=spaces.Box(0, 1, (3,)))),
+            lambda n: {"goal": [1, 1], "robot": {"at": [n / 9] * 3}},
+            "goal_0 goal_1 robot_at_0 robot_at_1 robot_at_2",
+            {"robot_at_0", "robot_at_1"},
+        ),
+        (
+            spaces.Tuple([spaces.Discrete(2), spaces.Discrete(9), spaces.Discrete(9)]),
+            lambda n: (n % 2, n, n // 2),
+            "obs_0 obs_1 obs_2",
+            {"obs_1", "obs_2"},
+        ),
+    ],
+    ids=["lone numbers", "nested", "tuple"],
+)
+def test_dimensions_are_named_and_a_telling_pair_comes_first(walk, space, state, labels, pair):
+    heat = walk(space, [state(n) for n in range(9)])()
+    assert heat["labels"] == labels.split()
+    assert {heat["x"]["label"], heat["y"]["label"]} == pair
+
+
+def test_hidden_dimensions_do_not_colour_what_was_never_visited(walk):
+    angles, noise = np.linspace(0, 5, 900), np.random.default_rng(0).normal(0, 0.02, (900, 4))
+    states = np.column_stack([np.cos(angles), np.sin(angles), noise.cumsum(axis=0).clip(-1, 1)])
+    heat = walk(spaces.Box(-1, 1, (6,), np.float64), states)()
+    rows, columns = np.divmod(np.flatnonzero(np.isfinite(np.array(heat["cells"], float))), 96)
+    assert len(rows) > 200
+    np.testing.assert_allclose(np.hypot(rows - 47.5, columns - 47.5) / 48, 1, atol=0.12)
+
+
+def test_a_long_name_fits_its_picture(http, make_corner, name):
+    picture = http.get(path(make_corner(name.ljust(128, "W")), "/values.png")).content
+    ink = imread(io.BytesIO(picture))[..., 0] < 0.5
+    assert ink[:80].any()
+    assert not ink[:, [0, 1, 2, -3, -2, -1]].any()
+    assert not ink[:3].any()
 
 
 def test_neighbouring_huge_integers_get_cells_of_their_own(walk):

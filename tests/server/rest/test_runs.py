@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 from gymnasium import spaces
 
@@ -10,6 +11,12 @@ def test_a_run_has_its_settings_and_counts(http, corner):
     assert run["observation_space"] == "MultiDiscrete([3 4])"
     counts = {"transitions": 5, "episodes": 1, "goals": 1, "nodes": 6, "table_version": 1}
     assert counts.items() <= run["status"].items()
+
+
+def test_a_run_has_its_group_and_config(http, client, name):
+    labels = {"group": "shaped", "config": {"lr": 3e-4, "net": {"widths": [64, 64]}}}
+    run = client.create_run(name, spaces.Discrete(2), spaces.Discrete(2), **labels)
+    assert labels.items() <= read(http, path(run)).items()
 
 
 def test_the_diagnosis_follows_the_run(http, client, name):
@@ -31,6 +38,21 @@ def test_the_diagnosis_follows_the_run(http, client, name):
         assert codes() == []
         writer.add_episode(range(10, 1511), [0] * 1500, [0] * 1500)
     assert codes() == ["states_never_repeat", "stale_table"]
+
+
+def test_a_stale_table_is_a_fault_only_while_a_writer_is_in_mid_episode(http, make_corner, name):
+    run = make_corner(name)
+
+    def ordinary():
+        return {f["code"]: f["ordinary"] for f in read(http, path(run))["status"]["findings"]}
+
+    with run.writer() as writer:
+        writer.reset((0, 0))
+        for cell in [(1, 0), (1, 1), (1, 2)]:
+            writer.step(0, 0, cell, False, False)
+        writer.flush()
+        assert ordinary() == {"stale_table": False}
+    assert ordinary() == {"stale_table": True}
 
 
 def test_runs_come_in_pages(http, client, name):
@@ -55,6 +77,9 @@ def test_episodes_come_in_pages_or_thinned(http, client, name):
     assert 10 <= len(thinned) <= 20
     assert thinned[0]["number"] < 25
     assert thinned[-1]["number"] > 225
+    curve = read(http, path(run, "/curve"), stretches=20)
+    assert curve["most_reward"] == curve["transitions"]
+    assert np.dot(curve["episodes"], curve["mean_reward"]) == pytest.approx(sum(range(251)))
 
 
 def test_diffusions_have_their_options_duration_and_loss(http, make_corner, name):

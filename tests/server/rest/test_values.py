@@ -74,7 +74,7 @@ def test_the_picture_shows_values_and_unvisited_cells_in_their_shares(http, corn
     best, unvisited = (
         np.argwhere((pixels == colour).all(axis=2)) for colour in ((253, 231, 36), (213, 217, 224))
     )
-    assert 5.5 < len(unvisited) / len(best) < 6.5
+    assert 2.75 < len(unvisited) / len(best) < 3.25  # Six cells, to the goal and its neighbour.
     assert np.median(best[:, 1]) > np.median(unvisited[:, 1])
 
 

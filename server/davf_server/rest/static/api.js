@@ -9,8 +9,12 @@ export class ApiError extends Error {
   constructor(status, message) {
     super(message);
     this.status = status;
+    this.offline = status === 0 || status === 503;
   }
 }
+
+/** When the sidecar last answered anything, by `performance.now()`. */
+export let heardAt = 0;
 
 export const token = {
   get: () => sessionStorage.getItem("davf-token"),
@@ -27,6 +31,7 @@ async function request(path, query, read) {
     const signal = AbortSignal.timeout(PATIENCE_MS);
     response = await fetch(`${path}?${new URLSearchParams(given)}`, { headers, signal });
     body = await response[response.ok ? read : "json"]();
+    heardAt = performance.now();
   } catch {
     throw new ApiError(0, "Nothing answers at this address. See that davf-server is running");
   }

@@ -1,144 +1,173 @@
-// A line chart on uPlot, with a legend, a tooltip, and a zoom that survives new data.
+// A line chart on uPlot, with bands, a legend, a tooltip, and a zoom that follows new data.
 
-import { h, placeTip, show, swatch } from "./dom.js";
+import { h, show, swatch } from "./dom.js";
 import { brief, number } from "./format.js";
+import { logRange, logScale, logSplits } from "./logarithm.js";
+import { Pointer } from "./pointer.js";
 import { themed } from "./theme.js";
 
 const FEW_POINTS = 2; // So short a line would be missed without its dots.
-const LOG_SCALE = {
-  distr: 3,
-  range: (_, low, high) => (low > 0 ? [low / 1.15, high * 1.15] : [1, 10]),
-};
+const KEY_STEPS = 48;
+
+/** Of a band's edges, which must show a lone spike, and may lie one on the other. */
+const opacityOf = ({ low, high }) => (low.some((value, i) => value !== high[i]) ? "58" : "24");
 
 export class Chart {
-  #box = h("div.plot");
-  #tip = h("div.tip", { hidden: true });
+  #box = h("div.plot", { role: "application" });
+  #pointer = new Pointer(
+    this.#box,
+    (left, top) => this.#describe(left, top),
+    (at, across) => this.#step(at, across),
+  );
   #legend = h("div.legend");
   #empty = h("p.empty");
+  #reset = h("button.reset", { hidden: true, onclick: () => this.#zoomTo(null) }, "Reset zoom");
   #lines = [];
   #options = {};
   #plot = null;
   #builtFor = "";
-  #zoomed = false;
 
-  constructor() {
-    this.element = h("div.chart.drawing", this.#box, this.#legend, this.#empty);
+  /** `zoom` is the [low, high] of x to begin with, and `onZoom` hears of each new one, or null. */
+  constructor(zoom = null, onZoom = () => {}) {
+    Object.assign(this, { zoom, onZoom });
+    this.element = h("div.chart.drawing", this.#box, this.#reset, this.#legend, this.#empty);
     this.element.redraw = () => this.#draw(true);
+    this.#box.ondblclick = () => this.#zoomTo(null);
     new ResizeObserver(() => this.#draw()).observe(this.#box);
   }
 
   /**
-   * Lines are {label, colour, x, y}, with x rising, and `raw` for a faint line behind y.
-   * Options are {xLabel, logX, logY, empty}, the last being what to say if there are no points.
+   * Lines are {label, colour, x, y}, with x rising. They may have a band from `low` to `high`,
+   * a `key` for the legend, and a `tell` that gives a point's [number, remark] for the tooltip.
+   * Options are {xLabel, yLabel, logX, logY, empty}, the last being what to say without points.
    */
   set(lines, options) {
     this.#lines = lines.filter((line) => line.x.length);
     this.#options = options;
+    this.#box.ariaLabel = `${options.yLabel} against ${options.xLabel}. The arrow keys read it`;
+    this.#box.inert = !this.#lines.length;
     this.#empty.hidden = this.#lines.length > 0;
     show(this.#empty, options.empty);
-    show(
-      this.#legend,
-      this.#lines.map(({ colour, label }) => h("span", swatch(colour), label)),
-    );
+    const entry = ({ colour, label, key }) => h("span", swatch(colour), h("span", label, key));
+    show(this.#legend, this.#lines.map(entry));
+    this.#draw();
+  }
+
+  #zoomTo(zoom) {
+    this.zoom = zoom;
+    this.onZoom(zoom);
     this.#draw();
   }
 
   #draw(anew = false) {
     const { logX, logY, xLabel } = this.#options;
     const size = { width: this.#box.clientWidth, height: this.#box.clientHeight };
-    const strokes = this.#lines.flatMap((line) => [
-      ...(line.raw ? [{ ...line, y: line.raw, faint: true }] : []),
-      line,
-    ]);
-    const looks = strokes.map(({ colour, x }) => [colour, x.length <= FEW_POINTS]);
-    const key = JSON.stringify([looks, logX, logY, xLabel]);
+    const strokes = [
+      ...this.#lines.flatMap((line) =>
+        line.low ? [line.high, line.low].map((y) => ({ ...line, y, edge: opacityOf(line) })) : [],
+      ),
+      ...this.#lines,
+    ];
+    const scales = {
+      x: logX && logScale(this.#lines.flatMap(({ x }) => x)),
+      y: logY && logScale(this.#lines.flatMap(({ y, low, high }) => (low ? [...low, ...high] : y))),
+    };
+    const looks = strokes.map(({ colour, edge, x }) => [colour, edge, x.length <= FEW_POINTS]);
+    const key = JSON.stringify([looks, scales, xLabel]);
     if (anew || key !== this.#builtFor) {
       this.#plot?.destroy();
       this.#plot = null;
-      this.#zoomed = false;
       this.#builtFor = key;
     }
-    if (!strokes.length || !size.width) return;
-    const plottable = (y) => (logY && y <= 0 ? null : y);
-    const data = uPlot.join(strokes.map(({ x, y }) => [x, y.map(plottable)]));
-    if (this.#plot) {
+    this.#reset.hidden = !this.zoom;
+    if (strokes.length && size.width) {
+      const data = uPlot.join(strokes.map(({ x, y }) => [x, y]));
+      this.#plot ??= new uPlot({ ...size, ...this.#settings(strokes, scales) }, data, this.#box);
       this.#plot.setSize(size);
-      if (!this.#zoomed) this.#plot.setData(data);
-    } else {
-      this.#plot = new uPlot({ ...size, ...this.#settings(strokes) }, data, this.#box);
-      this.#plot.over.append(this.#tip);
-      this.#plot.over.ondblclick = () => {
-        this.#zoomed = false;
-        this.#draw();
-      };
+      this.#plot.setData(data);
     }
+    queueMicrotask(() => this.#pointer.refresh()); // That is when uPlot has laid itself out.
   }
 
-  #settings(strokes) {
-    const { logX, logY, xLabel } = this.#options;
+  #settings(strokes, { x, y }) {
     const font = `11px ${themed("font")}`;
-    const axis = (log) => ({
+    const axis = (log, count) => ({
       font,
       stroke: themed("muted"),
       grid: { stroke: themed("grid"), width: 1 },
       ticks: { show: false },
       values: (_, splits) => splits.map(brief),
-      ...(log && { splits: logSplits, filter: (_, splits) => splits }),
+      ...(log && {
+        splits: (plot, _, low, high) => logSplits(log, low, high, Math.ceil(count(plot))),
+        filter: (_, splits) => splits,
+      }),
     });
-    const fromZero = (_, low, high) => [this.#zoomed ? low : 0, high];
+    const across = axis(x, (plot) => plot.width / 110);
+    const edges = strokes.filter(({ edge }) => edge);
     return {
       padding: [10, 16, 0, 0],
       legend: { show: false },
-      cursor: { y: false, points: { show: false } },
+      cursor: { y: false, points: { show: false }, drag: { setScale: false, dist: 4 } },
       scales: {
-        x: { time: false, range: fromZero, ...(logX && LOG_SCALE) },
-        y: { ...(logY && LOG_SCALE) },
+        x: {
+          ...x,
+          time: false,
+          range: (_, low, high) => this.zoom ?? (x ? logRange(x, low, high) : [0, high]),
+        },
+        y: y ? { ...y, range: (_, low, high) => logRange(y, low ?? 0, high ?? 0) } : {},
       },
       axes: [
-        { ...axis(logX), size: 24, space: 70, label: xLabel, labelFont: font, labelSize: 16 },
-        { ...axis(logY), size: 54 },
+        {
+          ...across,
+          size: 24,
+          space: 70,
+          label: this.#options.xLabel,
+          labelFont: font,
+          labelSize: 16,
+        },
+        { ...axis(y, (plot) => plot.height / 45), size: 54 },
       ],
       series: [
         {},
-        ...strokes.map(({ colour, faint, x }) => ({
-          stroke: faint ? `${colour}40` : colour,
-          width: faint ? 1 : 2,
+        ...strokes.map(({ colour, edge, x }) => ({
+          stroke: edge ? `${colour}${edge}` : colour,
+          width: edge ? 1 : 2,
           spanGaps: true,
-          points: { show: x.length <= FEW_POINTS && !faint, size: 6, fill: colour },
+          points: { show: x.length <= FEW_POINTS && !edge, size: 6, fill: colour },
         })),
       ],
-      hooks: {
-        setCursor: [(plot) => this.#point(plot)],
-        setSelect: [(plot) => (this.#zoomed ||= plot.select.width > 0)],
-      },
+      bands: edges.flatMap(({ colour }, index) =>
+        index % 2 ? [{ series: [index, index + 1], fill: `${colour}24` }] : [],
+      ),
+      hooks: { setSelect: [(plot) => this.#select(plot)] },
     };
   }
 
+  #select(plot) {
+    const { left, width } = plot.select;
+    if (!width) return;
+    plot.setSelect({ width: 0, height: 0 }, false);
+    this.#zoomTo([left, left + width].map((place) => plot.posToVal(place, "x")));
+  }
+
+  #step(at, across) {
+    const { offsetLeft, offsetWidth } = this.#plot.over;
+    const place = at ? at[0] - offsetLeft + (across * offsetWidth) / KEY_STEPS : offsetWidth;
+    return [offsetLeft + Math.max(0, Math.min(place, offsetWidth)), at?.[1] ?? 20];
+  }
+
   /** Tells each line's nearest point, since two runs' episodes never end on the same step. */
-  #point(plot) {
-    const { left, top } = plot.cursor;
-    this.#tip.hidden = true;
-    if (left < 0 || !this.#tip.isConnected) return;
-    const at = plot.posToVal(left, "x");
-    const rows = this.#lines.map(({ label, colour, x, y, raw }) => {
+  #describe(boxLeft, top) {
+    const left = boxLeft - this.#plot?.over.offsetLeft;
+    if (!(left >= 0)) return null;
+    this.#plot.setCursor({ left, top });
+    const at = this.#plot.posToVal(left, "x");
+    return this.#lines.flatMap(({ label, colour, x, y, tell }) => {
       const gaps = x.map((value) => Math.abs(value - at));
       const index = gaps.reduce((best, gap, i) => (gap < gaps[best] ? i : best), 0);
-      const value = (raw ?? y)[index];
-      const where = h("span.muted", `at ${number(x[index])}`);
-      return [swatch(colour), h("span", label), h("b", value == null ? "–" : number(value)), where];
+      const [value, remark] = tell?.(index) ?? [y[index]];
+      const where = h("span.muted", `at ${number(x[index])}`, remark && `, ${remark}`);
+      return [swatch(colour), h("span", label), h("b", number(value)), where];
     });
-    show(this.#tip, rows.flat());
-    placeTip(this.#tip, left, top);
   }
-}
-
-/** A few round numbers for a logarithmic axis, however much or little it spans. */
-function logSplits(_plot, _axis, low, high) {
-  const span = Math.log10(high / low);
-  const digits = span < 0.8 ? [1, 1.2, 1.5, 2, 2.5, 3, 4, 5, 6, 8] : span < 3 ? [1, 2, 5] : [1];
-  const splits = [];
-  for (let power = Math.floor(Math.log10(low)); 10 ** power <= high; power += Math.ceil(span / 7)) {
-    splits.push(...digits.map((digit) => digit * 10 ** power));
-  }
-  return splits.filter((value) => low <= value && value <= high);
 }

@@ -1,111 +1,107 @@
-// The learning curves of one run or of several.
+// The learning curves of one run or of several. The page's address holds how they are drawn.
 
+import { address, remember } from "./address.js";
 import { get, runPath } from "./api.js";
 import { Chart } from "./chart.js";
-import { card, choice, h, labelled, toggle } from "./dom.js";
+import { card, choice, h, labelled, show, toggle } from "./dom.js";
+import { groupLine, runLine } from "./lines.js";
 
-const POINTS = 1000;
-const EARLY_EPISODES = 200; // Thinning skips most of them, yet they can hold most of the steps.
+const METRICS = { reward: "Return", steps: "Length" };
 const WIDE_RATIO = 30; // Numbers this far apart are easier to compare on a logarithmic axis.
 
 export class Curves {
-  #chart = new Chart();
+  #chart = new Chart(zoomIn(address()), (zoom) => this.#choose({ zoom }));
   #runs = [];
-  #chosen = {};
   #fetched = new Map();
-  #metric = choice({ total_reward: "Return", steps: "Length" }, (metric) =>
-    this.#choose({ metric }),
-  );
-  #logX = toggle("Log x", (logX) => this.#choose({ logX }));
-  #logY = toggle("Log y", (logY) => this.#choose({ logY }));
-  #smoothing = h("input", { type: "range", min: 0, max: 0.98, step: 0.02, value: 0.5 });
+  #metric = choice(METRICS, (metric) => this.#choose({ metric }));
+  #logX = toggle("Log x", (logx) => this.#choose({ logx }));
+  #logY = toggle("Log y", (logy) => this.#choose({ logy }));
+  #seeds = toggle("Each run", (each) => this.#choose({ each }));
+  #smoothing = h("input", { type: "range", min: 0, max: 0.98, step: 0.02 });
+  #problems = h("div.refused", { role: "status" });
 
-  constructor(title, empty) {
-    this.empty = empty;
+  /** `onChoose` hears that the user has changed a setting. */
+  constructor(title, empty, onChoose = () => {}) {
+    Object.assign(this, { empty, onChoose });
+    this.#smoothing.value = address().get("smooth") ?? 0.5;
     this.#smoothing.oninput = () => this.#draw();
-    const controls = [labelled("Smooth", this.#smoothing), this.#logX, this.#logY, this.#metric];
-    this.element = card(title, controls, this.#chart.element);
+    this.#smoothing.onchange = () => this.#choose({ smooth: this.#smoothing.value });
+    const smooth = labelled("Smooth", this.#smoothing);
+    const controls = [smooth, this.#seeds, this.#logX, this.#logY, this.#metric];
+    this.element = card(title, controls, this.#chart.element, this.#problems);
   }
 
-  /** Shows runs, each with a `colour`, and returns each one's thinned episodes. */
+  /** Shows runs, each with a `colour`, and returns each one's curve if it has one. */
   async set(runs) {
     this.#runs = runs;
     await Promise.all(runs.map((run) => this.#fetch(run)));
     this.#draw();
-    return runs.map((run) => this.#episodes(run));
+    return runs.map(({ id }) => this.#fetched.get(id).curve);
   }
 
   async #fetch({ id, name, status }) {
     if (this.#fetched.get(id)?.count === status.episodes) return;
     try {
-      const queries = [{ thin: true, page_size: POINTS }];
-      if (status.episodes > POINTS) queries.unshift({ page_size: EARLY_EPISODES });
-      const pages = await Promise.all(
-        queries.map((query) => get(runPath(name, "/episodes"), query)),
-      );
-      const episodes = pages.map((page) => page.episodes).reduce(continued);
-      this.#fetched.set(id, { count: status.episodes, episodes: withoutStub(episodes) });
+      this.#fetched.set(id, { count: status.episodes, curve: await get(runPath(name, "/curve")) });
     } catch (error) {
-      if (error.status !== 404) throw error; // A deleted run will be gone from the next list.
+      if (error.offline || error.status === 401) throw error;
+      this.#fetched.set(id, { error }); // One run's trouble does not hide the others.
     }
   }
 
-  #episodes(run) {
-    return this.#fetched.get(run.id)?.episodes ?? [];
-  }
-
   #choose(changes) {
-    Object.assign(this.#chosen, changes);
+    this.onChoose();
+    remember(changes);
     this.#draw();
   }
 
   #draw() {
-    const curves = this.#runs.map((run) => this.#episodes(run));
-    const all = curves.flat();
-    // Where every episode ends at the same goal, only the length shows learning.
-    const level = all.length && all.every((e) => e.total_reward === all[0].total_reward);
-    const metric = this.#chosen.metric ?? (level ? "steps" : "total_reward");
-    const ends = curves.filter((curve) => curve.length).map((curve) => curve.at(-1).transitions);
-    const logX = this.#chosen.logX ?? isWide(ends);
-    const logY = this.#chosen.logY ?? (metric === "steps" && isWide(all.map((e) => e.steps)));
+    const all = this.#runs.map((run) => ({ ...run, ...this.#fetched.get(run.id) }));
+    const runs = all.filter(({ curve }) => curve?.episodes.length);
+    const { metric, logX, logY, each } = settingsFor(runs.map(({ curve }) => curve));
+    const groups = [...Map.groupBy(runs, (run) => run.group || run)];
     this.#metric.press(metric);
     this.#logX.ariaPressed = logX;
     this.#logY.ariaPressed = logY;
-    const lines = this.#runs.map(({ name, colour }, index) => {
-      const raw = curves[index].map((episode) => episode[metric]);
-      const x = curves[index].map((episode) => episode.transitions);
-      const smooth = (values) => smoothed(values, this.#smoothing.valueAsNumber);
-      const geometric = logY && raw.every((value) => value > 0);
-      const y = geometric ? smooth(raw.map(Math.log)).map(Math.exp) : smooth(raw);
-      return { label: name, colour, x, y, raw };
+    this.#seeds.ariaPressed = each;
+    this.#seeds.hidden = groups.length === runs.length;
+    const lines = groups.flatMap(([group, members]) => {
+      const lines = members.map((run) => runLine(run, metric, this.#smoothing.valueAsNumber, logY));
+      return each || lines.length === 1 ? lines : groupLine(group, lines);
     });
-    this.#chart.set(lines, { xLabel: "steps", logX, logY, empty: this.empty });
+    const labels = { xLabel: "steps", yLabel: METRICS[metric], empty: this.empty };
+    this.#chart.set(lines, { ...labels, logX, logY });
+    const failed = all.filter(({ error }) => error);
+    show(
+      this.#problems,
+      failed.map(({ name, error }) => h("p", `${name}: ${error.message}`)),
+    );
   }
 }
 
-function continued(early, later) {
-  return [...early, ...later.filter(({ number }) => number > (early.at(-1)?.number ?? 0))];
+/** What the address says, and what suits the curves where it is silent. */
+function settingsFor(curves) {
+  const query = address();
+  const flag = (name, otherwise) => (query.has(name) ? query.get(name) === "true" : otherwise);
+  const extremes = (metric) =>
+    curves.flatMap((c) => [...c[`least_${metric}`], ...c[`most_${metric}`]]);
+  // Where every episode ends at the same goal, only the length shows learning.
+  const usual = new Set(extremes("reward")).size === 1 ? "steps" : "reward";
+  const metric = Object.keys(METRICS).find((name) => name === query.get("metric")) ?? usual;
+  return {
+    metric,
+    logX: flag("logx", isWide(curves.map((curve) => curve.transitions.at(-1)))),
+    logY: flag("logy", metric === "steps" && isWide(extremes("steps"))),
+    each: flag("each", false),
+  };
 }
 
-/** An agent that stops leaves a last episode cut short, and not by the time limit of the others. */
-function withoutStub(episodes) {
-  const [before, last] = [episodes.slice(0, -1), episodes.at(-1)];
-  const usual = (other) => !other.terminated && other.steps === last.steps;
-  return !before.length || last.terminated || before.some(usual) ? episodes : before;
+function zoomIn(query) {
+  const [low, high] = query.getAll("zoom").map(Number);
+  return low < high && isFinite(high - low) ? [low, high] : null;
 }
 
 function isWide(numbers) {
   const least = numbers.reduce((a, b) => Math.min(a, b), Infinity);
   return numbers.some((value) => value > WIDE_RATIO * least);
-}
-
-/** An exponential moving average, corrected so that its first points are not pulled towards 0. */
-function smoothed(values, memory) {
-  let sum = 0;
-  let weight = 0;
-  return values.map((value) => {
-    sum = memory * sum + value;
-    weight = memory * weight + 1;
-    return sum / weight;
-  });
 }

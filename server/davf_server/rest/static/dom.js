@@ -51,11 +51,3 @@ export function toggle(label, onToggle) {
 export function swatch(colour) {
   return h("span.swatch", { style: `background: ${colour}` });
 }
-
-/** Puts a tooltip beside a point of its parent, on the side that has more room. */
-export function placeTip(tip, x, y) {
-  const { clientWidth, clientHeight } = tip.parentElement;
-  tip.hidden = false;
-  tip.style.left = `${x < clientWidth / 2 ? x + 14 : x - 14 - tip.offsetWidth}px`;
-  tip.style.top = `${Math.max(0, Math.min(y + 14, clientHeight - tip.offsetHeight))}px`;
-}

@@ -3,11 +3,12 @@
 import { h } from "./dom.js";
 
 const TITLES = {
+  damaged: "Damaged",
   no_transitions: "No data yet",
   states_never_repeat: "States never repeat",
   no_reward: "No reward yet",
   no_goal: "No goal yet",
-  no_table: "No table",
+  no_table: "Only recording",
   no_route: "No route to a goal",
   dense_rewards: "Dense rewards",
   flat_potential: "Flat potential",
@@ -15,22 +16,26 @@ const TITLES = {
   writer_quiet: "Writers quiet",
 };
 
-// Every run has the first when it begins and the second once it has finished.
-const ORDINARY = ["no_transitions", "writer_quiet"];
+const HEALTHY = {
+  code: "Healthy",
+  message: "Nothing was found that would keep this run from learning.",
+};
 
-const tone = (code) => (ORDINARY.includes(code) ? "neutral" : "warning");
+const title = ({ code }) => TITLES[code] ?? code;
+const tone = (finding) => (finding === HEALTHY ? "good" : finding.ordinary ? "neutral" : "warning");
 
-export function findingTags(findings) {
-  if (!findings.length) return [h("span.tag.good", "Healthy")];
-  return findings.map(({ code, message }) =>
-    h(`span.tag.${tone(code)}`, { title: message }, TITLES[code] ?? code),
-  );
+/** What is ordinary is no reason to call a run unwell, but an empty one is not yet healthy. */
+function verdict({ findings, transitions }) {
+  const faults = findings.filter(({ ordinary }) => !ordinary);
+  return faults.length ? faults : transitions ? [HEALTHY] : findings;
 }
 
-export function findingRows(findings) {
-  const row = (tone, title, text) => h(`p.finding.${tone}`, h("strong", title), h("span", text));
-  if (!findings.length) {
-    return [row("good", "Healthy", "Nothing was found that would keep this run from learning.")];
-  }
-  return findings.map(({ code, message }) => row(tone(code), TITLES[code] ?? code, message));
+export function findingTags(status) {
+  return verdict(status).map((f) => h(`span.tag.${tone(f)}`, { title: f.message }, title(f)));
+}
+
+export function findingRows(status) {
+  return [...new Set([...verdict(status), ...status.findings])].map((finding) =>
+    h(`p.finding.${tone(finding)}`, h("strong", title(finding)), h("span", finding.message)),
+  );
 }

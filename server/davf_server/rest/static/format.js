@@ -32,6 +32,15 @@ export function number(value) {
 /** For axes, where there is little room. */
 export const brief = (value) => (isExtreme(value) ? scientific(value) : compact.format(value));
 
+/** A run's config as [name, text] pairs. Nested names are joined by dots. */
+export function settingsIn(config, prefix = "") {
+  return Object.entries(config).flatMap(([name, value]) =>
+    value && typeof value === "object" && !Array.isArray(value)
+      ? settingsIn(value, `${prefix}${name}.`)
+      : [[prefix + name, typeof value === "string" ? value : JSON.stringify(value)]],
+  );
+}
+
 export function duration(seconds) {
   if (seconds < 1) return `${(seconds * 1000).toFixed(seconds < 0.01 ? 1 : 0)} ms`;
   return seconds < 120 ? `${seconds.toFixed(1)} s` : `${Math.round(seconds / 60)} min`;

@@ -1,13 +1,21 @@
 // Shows the view that the address names, keeps it fresh, and says when it cannot.
 // A view has an `element`, and a `refresh` that fetches what it shows.
 
-import { ApiError, token } from "./api.js";
+import { address } from "./address.js";
+import { ApiError, heardAt, token } from "./api.js";
 import { h, notice, show } from "./dom.js";
 import { Overview } from "./overview.js";
 import { RunView } from "./run.js";
 import { startTheme } from "./theme.js";
 
 const REFRESH_MS = 1000;
+const SILENT_MS = 4000;
+const SILENCE = new ApiError(504, "Nothing has come back for several seconds");
+const TROUBLES = {
+  0: "The sidecar is not answering",
+  503: "The gRPC server is not answering",
+  504: "The server is not answering",
+};
 const main = document.querySelector("main");
 const connection = document.querySelector("#connection");
 const trouble = document.querySelector("#trouble");
@@ -15,10 +23,9 @@ const trouble = document.querySelector("#trouble");
 let view;
 
 function open() {
-  const query = new URLSearchParams(location.hash.replace(/^#\/?\??/, ""));
-  const name = query.get("run");
+  const name = address().get("run");
   document.title = name ? `${name} · davf` : "davf";
-  view = name ? new RunView(name) : new Overview(query);
+  view = name ? new RunView(name) : new Overview();
   main.replaceChildren();
   keepFresh(view);
 }
@@ -26,15 +33,21 @@ function open() {
 async function keepFresh(mine) {
   while (mine === view) {
     const began = performance.now();
+    // A server that hangs refuses nothing. The request stays open, in case it is only slow.
+    const watch = setInterval(() => {
+      const silent = performance.now() - Math.max(began, heardAt) > SILENT_MS;
+      if (silent && mine === view && connection.className !== "offline") report(SILENCE);
+    }, REFRESH_MS / 4);
     const error = await mine.refresh().then(
       () => null,
       (error) => error,
     );
+    clearInterval(watch);
     if (mine !== view) return;
     if (error?.status === 401) return askForToken();
     report(error);
     // A busy server is asked less often, and a hidden tab, which gets no frames, not at all.
-    const pause = Math.min(Math.max(REFRESH_MS, 3 * (performance.now() - began)), 10 * REFRESH_MS);
+    const pause = Math.min(Math.max(REFRESH_MS, 3 * (performance.now() - began)), 5 * REFRESH_MS);
     await new Promise((resume) => setTimeout(() => requestAnimationFrame(resume), pause));
   }
 }
@@ -46,8 +59,7 @@ function report(error) {
     return;
   }
   if (!(error instanceof ApiError)) console.error(error);
-  const titles = { 0: "The sidecar is not answering", 503: "The gRPC server is not answering" };
-  const title = titles[error.status] ?? "This could not be loaded";
+  const title = TROUBLES[error.status] ?? "This could not be loaded";
   const cause = `${error.message[0].toUpperCase()}${error.message.slice(1)}.`;
   if (view.element.isConnected) {
     trouble.hidden = false;
@@ -86,7 +98,10 @@ function askForToken() {
   main.replaceChildren(
     notice(
       "This server needs a token",
-      h("p", "It is in the server's token file, or in DAVF_TOKEN. Only this tab will keep it."),
+      h(
+        "p",
+        "It is in the server's token file, such as ~/.davf/token, or in DAVF_TOKEN. Only this tab will keep it.",
+      ),
       form,
       token.get() ? h("p.refused", { role: "alert" }, "That token was refused.") : null,
     ),

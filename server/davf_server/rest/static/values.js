@@ -7,6 +7,8 @@ import { HeatMap } from "./heatmap.js";
 
 const FRAME_MS = 250;
 
+const pause = (ms) => new Promise((resume) => setTimeout(resume, ms));
+
 export class Values {
   #map = new HeatMap();
   #versions = [];
@@ -18,6 +20,7 @@ export class Values {
   #loading = null;
   /** Stands for the playback under way, so that an earlier one knows that it was stopped. */
   #playback = null;
+  #error = null;
 
   #slider = h("input", { type: "range", min: 0, ariaLabel: "Table version" });
   #play = h("button.play", { type: "button", onclick: () => this.#togglePlay() }, "Play");
@@ -25,9 +28,9 @@ export class Values {
   #problem = h("p.refused", { role: "alert", hidden: true });
   #field = choice({ value: "Value", potential: "Potential" }, (field) => this.#ask({ field }));
   #log = toggle("Log", (log) => this.#ask({ scale: log ? "log" : "linear" }));
-  #x = this.#numberInput("x", 0, (x) => this.#turn(x, this.#heat.y.dimension));
-  #y = this.#numberInput("y", 0, (y) => this.#turn(this.#heat.x.dimension, y));
-  #columns = this.#numberInput("Columns", 1, (columns) => this.#ask({ columns }));
+  #x = dimensionList("x", (x) => this.#turn(x, this.#heat.y.dimension));
+  #y = dimensionList("y", (y) => this.#turn(this.#heat.x.dimension, y));
+  #columns = columnsInput((columns) => this.#ask({ columns }));
 
   constructor(name, onShow) {
     this.name = name;
@@ -56,8 +59,9 @@ export class Values {
     return this.#heat?.table.version;
   }
 
-  /** Takes the versions that the server still stores. */
+  /** Takes the versions that the server has just said it stores. */
   offer(versions) {
+    if (this.#error?.offline) this.#complain(null);
     this.#versions = versions.toSorted((a, b) => a - b);
     this.#slider.max = Math.max(0, versions.length - 1);
     this.#slider.disabled = this.#play.disabled = versions.length < 2;
@@ -96,9 +100,12 @@ export class Values {
     this.#setPlayback(mine);
     let index = this.#pinned === null ? 0 : this.#index;
     while (mine && mine === this.#playback && this.element.isConnected) {
-      await Promise.all([this.#goTo(index), new Promise((resume) => setTimeout(resume, FRAME_MS))]);
+      const before = String(this.#heat.cells);
+      await this.#goTo(index);
+      // A table that looks like the one before it takes no time.
+      if (!index || String(this.#heat.cells) !== before) await pause(FRAME_MS);
       index = this.#index + 1;
-      if (this.#pinned === null) this.#setPlayback(null);
+      if (this.#pinned === null && mine === this.#playback) this.#setPlayback(null);
     }
   }
 
@@ -120,14 +127,14 @@ export class Values {
   }
 
   #show(heat) {
-    const { table, dimensions, x, y } = (this.#heat = heat);
+    const { table, labels, x, y } = (this.#heat = heat);
     this.element.classList.remove("blank");
     this.#map.set(heat);
     this.#field.press(heat.field);
     this.#log.ariaPressed = heat.scale === "log";
-    this.#x.offer(dimensions > 1, x.dimension, dimensions - 1);
-    this.#y.offer(dimensions > 1, y.dimension, dimensions - 1);
-    this.#columns.offer(dimensions === 1 && heat.grid, x.cells, 512);
+    this.#x.offer(labels, x.dimension);
+    this.#y.offer(labels, y.dimension);
+    this.#columns.offer(labels.length === 1 && heat.grid, x.cells);
     const facts = `${table.method} on ${table.signal} · after ${count(table.transitions)} steps`;
     show(this.#caption, h("strong", `Table ${count(table.version)}`), h("span.muted", facts));
     this.onShow();
@@ -144,23 +151,39 @@ export class Values {
   async #attempt(request) {
     try {
       const answer = await request;
-      this.#problem.hidden = true;
+      this.#complain(null);
       return answer;
     } catch (error) {
-      this.#problem.hidden = false;
-      show(this.#problem, error.message);
+      this.#complain(error);
     }
   }
 
-  #numberInput(text, min, onChange) {
-    const input = h("input", { type: "number", min, required: true });
-    input.onchange = () => input.reportValidity() && onChange(input.valueAsNumber);
-    const label = labelled(text, input);
-    label.offer = (applies, value, max) => {
-      label.hidden = !applies;
-      input.max = max;
-      if (input !== document.activeElement) input.value = value;
-    };
-    return label;
+  #complain(error) {
+    this.#error = error;
+    this.#problem.hidden = !error;
+    show(this.#problem, error?.message);
   }
+}
+
+function dimensionList(text, onChange) {
+  const list = h("select", { ariaLabel: text, onchange: () => onChange(list.selectedIndex) });
+  const label = labelled(text, list);
+  label.offer = (names, chosen) => {
+    label.hidden = names.length < 2;
+    if (list.length !== names.length)
+      list.replaceChildren(...names.map((name) => h("option", name)));
+    list.selectedIndex = chosen;
+  };
+  return label;
+}
+
+function columnsInput(onChange) {
+  const input = h("input", { type: "number", min: 1, max: 512, required: true });
+  input.onchange = () => input.reportValidity() && onChange(input.valueAsNumber);
+  const label = labelled("Columns", input);
+  label.offer = (applies, value) => {
+    label.hidden = !applies;
+    if (input !== document.activeElement) input.value = value;
+  };
+  return label;
 }
