@@ -1,15 +1,19 @@
 # One image for the server, the sidecar and the agents. docker-compose.yml runs all three.
-FROM python:3.11-slim AS build
+# The base needs `python`, 3.11 or later, with venv, and `useradd`.
+ARG BASE=python:3.11-slim
+
+FROM $BASE AS build
 ENV PATH=/opt/davf/bin:$PATH PIP_NO_CACHE_DIR=1
 WORKDIR /src
 RUN python -m venv /opt/davf
 # Alone and first: the default build of torch brings gigabytes of CUDA, and this layer is reused.
+ARG TORCH_FROM="--index-url https://download.pytorch.org/whl/cpu"
 COPY constraints.txt ./
-RUN pip install --constraint constraints.txt --index-url https://download.pytorch.org/whl/cpu torch
+RUN pip install --constraint constraints.txt $TORCH_FROM torch
 COPY . ./
 RUN pip install --constraint constraints.txt ".[agents]"
 
-FROM python:3.11-slim
+FROM $BASE
 # A new volume takes the owner of the folder that it is mounted on.
 RUN useradd --uid 10001 --create-home davf \
     && install --directory --owner davf --group davf --mode 700 /data /token

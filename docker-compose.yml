@@ -4,7 +4,8 @@
 name: davf
 
 x-davf: &davf
-  build: .
+  image: davf
+  pull_policy: never # It is built here, and is in no registry.
   init: true
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
@@ -26,6 +27,7 @@ x-health: &health
 services:
   server:
     <<: *davf
+    build: .
     command: davf-server --only grpc
     restart: unless-stopped
     ports: ["127.0.0.1:50051:50051"]

@@ -113,6 +113,8 @@ def test_compose_exposes_nothing_and_runs_nothing_as_root(services):
         assert "user" not in service
         writable = {each["source"] for each in service["volumes"] if not each.get("read_only")}
         assert writable == ({"data", "token"} if name == "server" else set())
+    assert {service["image"] for service in services.values()} == {"davf"}
+    assert [name for name, service in services.items() if "build" in service] == ["server"]
     for scalable in ("algorithm1", "guided"):
         assert not {"ports", "container_name"} & services[scalable].keys()
 
