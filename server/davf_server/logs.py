@@ -1,5 +1,6 @@
 """Structured logs on standard error: JSON lines, or columns on a terminal."""
 
+import logging
 import os
 import sys
 from contextlib import suppress
@@ -23,7 +24,7 @@ def configure(level: str) -> None:
             else structlog.processors.JSONRenderer(),
             _write,
         ],
-        wrapper_class=structlog.make_filtering_bound_logger(level),
+        wrapper_class=structlog.make_filtering_bound_logger(getattr(logging, level.upper())),
         cache_logger_on_first_use=True,
     )
 
