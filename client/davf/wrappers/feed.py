@@ -165,8 +165,8 @@ class Feed:
         elif earlier and earlier.client.connection.private:
             try:
                 earlier.status()
-            except DavfError:
-                self.run = None  # It ended with the program that pickled this.
+            except DavfError:  # It ended with the program that pickled this.
+                self.run, self.siblings = None, Siblings.after(earlier)
 
     def _create(self, seen: Any) -> Run:
         return (self._client or self._connect(None)).create_run(

@@ -44,10 +44,19 @@ class Siblings:
         parent = multiprocessing.parent_process()
         in_worker = any(name.endswith("_worker") for _, name in callers)
         family = parent.pid if parent and in_worker else os.getpid()
-        # Only this program's processes hold the key, so nobody else can claim the name first.
-        key = multiprocessing.current_process().authkey
-        digest = hmac.new(key, f"{family} {task}".encode(), "sha256").hexdigest()
         in_gymnasium = any(module.startswith("gymnasium") for module, _ in callers)
+        return cls._known_as(f"{family} {task}", in_gymnasium)
+
+    @classmethod
+    def after(cls, lost: Run) -> "Siblings":
+        """Return the environments in this process that shared a run when they were pickled."""
+        return cls._known_as(f"{os.getpid()} {lost.id}", in_gymnasium=False)
+
+    @classmethod
+    def _known_as(cls, name: str, in_gymnasium: bool) -> "Siblings":
+        # Only this program's processes hold the key, so nobody else can claim the file first.
+        key = multiprocessing.current_process().authkey
+        digest = hmac.new(key, name.encode(), "sha256").hexdigest()
         return cls(Path(tempfile.gettempdir(), f"davf-{digest[:32]}"), in_gymnasium)
 
     def share(self, create: Callable[[], Run], join: Callable[[str, str], Run]) -> Run:

@@ -10,7 +10,7 @@ ROUTES = GUIDE.with_name("routes.md")
 
 def test_the_examples_run(server, tmp_path):
     examples = re.findall(r"```python\n(.*?)```", GUIDE.read_text(), re.DOTALL)
-    assert len(examples) == 6
+    assert len(examples) == 7
     examples += re.findall(r"```python\n(.*?)```", ROUTES.read_text(), re.DOTALL)[:1]
     # One process imports torch once, and one rollout shows that training works.
     code = "\n".join(examples).replace("learn(80_000", "learn(1")

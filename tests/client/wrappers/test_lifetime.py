@@ -53,7 +53,10 @@ def test_a_pickle_that_outlives_its_private_server_starts_another():
     with ShapeReward(Corridor(), blocking=True, gamma=0.9) as env:
         play(env, 5)
         saved, old = pickle.dumps(env), env.table.info
-    with pickle.loads(saved) as env:
+    with pickle.loads(saved) as env, pickle.loads(saved) as sibling:
+        for copy in env, sibling:  # As a vector does.
+            copy.reset()
+        assert sibling.run.id == env.run.id
         play(env, 1)
         assert env.table.info == old
         play(env, 30)
