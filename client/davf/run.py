@@ -197,6 +197,11 @@ class Run:
         answer = self.client.connection.call("ResetGraph", pb.ResetGraphRequest(run=self.ref))
         return int(answer.epoch)
 
+    def repair(self) -> list[str]:
+        """Check all that is stored, delete the damaged tables and records, and name them."""
+        request = pb.RepairRunRequest(run=self.ref)
+        return list(self.client.connection.call("RepairRun", request, _TRANSFER_SECONDS).damaged)
+
     def delete(self) -> None:
         """Delete the run with its episodes and tables."""
         self.client.connection.call("DeleteRun", pb.DeleteRunRequest(run=self.ref))

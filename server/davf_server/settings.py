@@ -14,6 +14,10 @@ from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from davf.cpus import granted_cpus
 from davf.transport.token import check_token, own_token_file, read_token
+from davf_server.granted import granted_memory
+
+_GRANTED_MB = granted_memory() >> 20
+_LIBRARIES_MB = 768  # What the server, its sidecar and one worker take before they hold anything.
 
 
 class Settings(BaseSettings):
@@ -51,8 +55,18 @@ class Settings(BaseSettings):
     )
 
     workers: int = Field(
-        min(max(granted_cpus(), 2), 4), ge=1, le=1024, description="Diffusions that run at once."
+        min(max(granted_cpus(), 2), 4, max(_GRANTED_MB >> 10, 1)),
+        ge=1,
+        le=1024,
+        description="Long diffusions that run at once. One worker more serves short ones.",
     )
+    memory_mb: int = Field(
+        # Storing a run, or sending it to a worker, takes a copy or two.
+        max((_GRANTED_MB - _LIBRARIES_MB) // 3, 64),
+        ge=1,
+        description="The most that the runs in memory may take. The rest are loaded on use.",
+    )
+    idle_seconds: float = Field(600, gt=0, description="How long an unused run stays in memory.")
     ray_address: str | None = Field(
         None, description="Run diffusions on this Ray cluster: the head's HOST:PORT, or auto."
     )

@@ -11,7 +11,7 @@ import pytest
 import davf
 from davf.v1.run_pb2 import Piece
 from davf_server.store.database import FILE_NAME, FORMAT
-from tests.service.stores.make import FILLER_STEPS, LARGE_STEPS, greys
+from tests.service.stores.make import FILLER_STEPS, LABELS, LARGE_STEPS, greys
 from tests.service.support import corridor, one_step
 
 BATCHES = FILLER_STEPS + 2
@@ -30,6 +30,8 @@ def test_a_kept_store_opens_and_its_runs_go_on(start_server, tmp_path, number):
             large = client.get_run("large")
             assert large.graph().counts.sum() == LARGE_STEPS + 100_000
             assert large.table().values(LARGE_STEPS - 1) == 1
+        if number > 4:
+            assert LABELS.items() <= vars(client.get_run("labelled")).items()
         assert client.get_run("reset").status().epoch == 1
         for nodes in ("exact", "landmarks", "radius"):
             run = client.get_run(nodes)
@@ -52,6 +54,7 @@ def test_a_kept_store_opens_and_its_runs_go_on(start_server, tmp_path, number):
     server.start()
     with davf.connect(server.address, timeout=120) as client:
         assert client.get_run("new").table().values(49_999) == 1
+        assert not any(run.repair() for run in client.list_runs())
     with closing(sqlite3.connect(tmp_path / FILE_NAME)) as db:  # An older davf must refuse it now.
         assert db.execute("PRAGMA user_version").fetchone() == (FORMAT,)
 
@@ -67,8 +70,9 @@ def test_a_kept_task_with_costs_has_its_profile_and_its_goals(start_server, tmp_
             assert run.diffuse(signal="auto").info.signal == "reward"
 
 
-def test_a_kept_run_of_images_has_its_route_and_its_network(start_server, tmp_path):
-    shutil.unpack_archive(Path(__file__).with_name("stores") / "format-4.tar.gz", tmp_path)
+@pytest.mark.parametrize("number", range(4, FORMAT + 1))
+def test_a_kept_run_of_images_has_its_route_and_its_network(start_server, tmp_path, number):
+    shutil.unpack_archive(Path(__file__).with_name("stores") / f"format-{number}.tar.gz", tmp_path)
     with davf.connect(start_server(data_dir=tmp_path).address, timeout=120) as client:
         run = client.get_run("images")
         assert run.routes().actions[:, 0].tolist() == [1, 0.25]

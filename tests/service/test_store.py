@@ -2,7 +2,6 @@
 
 import shutil
 import sqlite3
-import struct
 import threading
 from contextlib import closing
 
@@ -13,10 +12,9 @@ from gymnasium.spaces import Box, Discrete
 import davf
 from davf_server.store.files import Files
 from tests.service.support import complaint, corridor, run_server, walk
-from tests.support import Server
+from tests.support import Server, eventually
 
 STORE = "davf.sqlite"
-BLANK_TABLES = "UPDATE table_parts SET data = zeroblob(length(data))"
 
 
 @pytest.fixture(scope="module")
@@ -43,10 +41,6 @@ def files(folder):
     return set((folder / "davf-blobs").iterdir())
 
 
-def in_each_file(harm):
-    return lambda path: [harm(file) for file in files(path.parent)]
-
-
 def execute(statement):
     def change(path):
         with closing(sqlite3.connect(path)) as db, db:
@@ -59,27 +53,12 @@ def rewrite(edit):
     return lambda path: path.write_bytes(edit(path.read_bytes()))
 
 
-def flip_a_logged_state(data):
-    return data.replace(struct.pack("<2i", 4000, 4001), struct.pack("<2i", 3999, 4001))
-
-
-def change_gamma(data):
-    return data.replace(b"\x19" + struct.pack("<d", 0.99), b"\x19" + struct.pack("<d", 0.9))
-
-
 DAMAGES = {
     "newer format": (execute("PRAGMA user_version = 99"), "has format 99"),
     "another program's": (execute("PRAGMA application_id = 7"), "not a davf store"),
     "emptied": (rewrite(lambda _: b""), "it is empty"),
     "text": (rewrite(lambda _: b"episode,obs\n" * 1000), "not a database"),
     "cut short": (rewrite(lambda data: data[: len(data) // 2]), "malformed"),
-    "a page of zeros": (rewrite(lambda data: data[:24576] + bytes(8192) + data[32768:]), "page"),
-    "one changed number": (rewrite(flip_a_logged_state), "checksum"),
-    "a changed discount": (rewrite(change_gamma), "checksum"),
-    "blank values": (execute(BLANK_TABLES), "checksum"),
-    "a changed file": (in_each_file(rewrite(lambda data: data[:-1] + b"?")), "checksum"),
-    "a file cut short": (in_each_file(rewrite(lambda data: data[:-1])), "checksum"),
-    "a missing file": (in_each_file(lambda path: path.unlink()), "no such file"),
     "files alone": (lambda path: path.unlink(), "its files in davf-blobs are there"),
     "no episodes": (execute("DROP TABLE episodes"), "lacks the column episodes"),
 }
@@ -111,16 +90,21 @@ def test_a_write_ahead_log_outlives_a_refusal(originals, tmp_path, harm, cause):
     assert contents(tmp_path) == before
 
 
-def test_a_table_damaged_while_serving_is_never_sent(server, client, name):
-    run = corridor(client, name)
-    run.diffuse()
-    key = f"(SELECT key FROM runs WHERE name = '{name}')"
-    execute(f"{BLANK_TABLES} WHERE run = {key}")(server.data_dir / STORE)
-    with pytest.raises(davf.DamagedData, match=r"table 1 .* checksum"):
-        client.get_run(name).table()
-    assert run.diffuse(seed=1).values(9) == 1
-    assert len(run.diffusions()) == 2  # The failed read left no old view of the store behind.
-    run.delete()
+def rights_of_others(*paths):
+    return {path.name: path.stat().st_mode & 0o077 for path in paths}
+
+
+def test_a_store_is_its_owners_alone_even_if_it_was_not(originals, start_server, tmp_path):
+    def stored(folder):
+        return [*folder.glob(f"{STORE}*"), folder / "davf-blobs", *files(folder)]
+
+    assert not any(rights_of_others(*stored(originals[1])).values())
+    shutil.copytree(originals[1], tmp_path, dirs_exist_ok=True)
+    for path in stored(tmp_path):
+        path.chmod(0o755)
+    start_server(data_dir=tmp_path)
+    assert len(rights := rights_of_others(*stored(tmp_path))) >= 5
+    assert not any(rights.values()), rights
 
 
 def test_files_go_with_their_rows_but_not_during_a_backup(start_server):
@@ -138,7 +122,7 @@ def test_files_go_with_their_rows_but_not_during_a_backup(start_server):
     server.kill()
     (server.data_dir / "davf-blobs/left-by-a-crash").write_bytes(b"half a table")
     server.start()
-    assert files(server.data_dir) == needed
+    eventually(lambda: files(server.data_dir) == needed)
 
 
 def test_a_log_that_reuses_a_file_replays_only_its_own_entries(start_server):
@@ -181,6 +165,7 @@ def test_a_backup_taken_under_a_writer_serves_a_whole_state(start_server, tmp_pa
             writing.join()
     assert (ran.returncode, ran.stderr) == (0, "")
     assert [path.name for path in tmp_path.iterdir()] == [STORE]
+    assert rights_of_others(tmp_path / STORE) == {STORE: 0}
     assert "exists" in complaint(f"--data-dir={server.data_dir}", f"--backup={tmp_path / STORE}")
 
     with davf.connect(start_server(data_dir=tmp_path).address) as client:

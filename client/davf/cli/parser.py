@@ -98,6 +98,7 @@ def _build() -> _Parser:
     summary = "write a run's values, episodes or graph to a file"
     epilog = passed + "those that shape a landmarks or radius graph."
     _add_export(command("export", "export:export", summary, epilog))
+    command("repair", "runs:repair", "check a run's records, and delete those that are damaged")
     delete = command("delete", "runs:delete", "delete a run with its episodes and tables")
     delete.add_argument("--yes", "-y", action="store_true", help="do not ask at a terminal")
     return parser

@@ -1,4 +1,4 @@
-"""`davf runs`, `davf status` and `davf delete`."""
+"""`davf runs`, `davf status`, `davf repair` and `davf delete`."""
 
 import json
 import sys
@@ -22,7 +22,16 @@ def list_runs(client: Client, _: Namespace) -> Result:
     for run in runs:
         held = run.last_status
         counts = held.transitions, held.episodes, held.goals, held.nodes, held.table_version
-        rows.append((run.name, run.nodes, *counts, ago(held.written_at), run.group))
+        damaged = any(finding.code == "damaged" for finding in held.findings)
+        rows.append(
+            (
+                run.name,
+                "damaged" if damaged else run.nodes,
+                *counts,
+                ago(held.written_at),
+                run.group,
+            )
+        )
     if not any(run.group for run in runs):
         rows = [row[:-1] for row in rows]
     lines = aligned(rows) if runs else ["No runs yet. An agent creates one, as does davf import."]
@@ -57,6 +66,13 @@ def status(client: Client, arguments: Namespace) -> Result:
     findings = [finding.message for finding in held.findings] or ["nothing wrong found"]
     rows += [("" if number else "diagnosis", text) for number, text in enumerate(findings)]
     return Result(_record(run), aligned(rows))
+
+
+def repair(client: Client, arguments: Namespace) -> Result:
+    """Rid a run of its damage."""
+    damaged = client.get_run(arguments.run).repair()
+    line = f"Removed the damage in: {', '.join(damaged)}." if damaged else "Nothing is damaged."
+    return Result({"damaged": damaged}, [line])
 
 
 def delete(client: Client, arguments: Namespace) -> Result:

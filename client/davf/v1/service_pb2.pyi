@@ -269,6 +269,52 @@ class DeleteRunResponse(_message.Message):
 Global___DeleteRunResponse: _TypeAlias = DeleteRunResponse  # noqa: Y015
 
 @_typing.final
+class RepairRunRequest(_message.Message):
+    """Asks for a run to be rid of its damage."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    RUN_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def run(self) -> Global___RunRef: ...
+    def __init__(
+        self,
+        *,
+        run: Global___RunRef | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["run", b"run"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["run", b"run"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RepairRunRequest: _TypeAlias = RepairRunRequest  # noqa: Y015
+
+@_typing.final
+class RepairRunResponse(_message.Message):
+    """The run has no damage left."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    DAMAGED_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def damaged(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Where there was some, such as "table 3"."""
+
+    def __init__(
+        self,
+        *,
+        damaged: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["damaged", b"damaged"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RepairRunResponse: _TypeAlias = RepairRunResponse  # noqa: Y015
+
+@_typing.final
 class AddTransitionsRequest(_message.Message):
     """One batch for one run."""
 

@@ -55,6 +55,11 @@ class DavfServiceStub:
                 request_serializer=davf_dot_v1_dot_service__pb2.DeleteRunRequest.SerializeToString,
                 response_deserializer=davf_dot_v1_dot_service__pb2.DeleteRunResponse.FromString,
                 _registered_method=True)
+        self.RepairRun = channel.unary_unary(
+                '/davf.v1.DavfService/RepairRun',
+                request_serializer=davf_dot_v1_dot_service__pb2.RepairRunRequest.SerializeToString,
+                response_deserializer=davf_dot_v1_dot_service__pb2.RepairRunResponse.FromString,
+                _registered_method=True)
         self.AddTransitions = channel.unary_unary(
                 '/davf.v1.DavfService/AddTransitions',
                 request_serializer=davf_dot_v1_dot_service__pb2.AddTransitionsRequest.SerializeToString,
@@ -154,6 +159,14 @@ class DavfServiceServicer:
 
     def DeleteRun(self, request, context):
         """Deletes a run with its episodes and tables, and cancels its diffusions.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def RepairRun(self, request, context):
+        """Checks all that a run has stored, and deletes its damaged tables and records.
+        DATA_LOSS if the run cannot go on even so.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -279,6 +292,11 @@ def add_DavfServiceServicer_to_server(servicer, server):
                     servicer.DeleteRun,
                     request_deserializer=davf_dot_v1_dot_service__pb2.DeleteRunRequest.FromString,
                     response_serializer=davf_dot_v1_dot_service__pb2.DeleteRunResponse.SerializeToString,
+            ),
+            'RepairRun': grpc.unary_unary_rpc_method_handler(
+                    servicer.RepairRun,
+                    request_deserializer=davf_dot_v1_dot_service__pb2.RepairRunRequest.FromString,
+                    response_serializer=davf_dot_v1_dot_service__pb2.RepairRunResponse.SerializeToString,
             ),
             'AddTransitions': grpc.unary_unary_rpc_method_handler(
                     servicer.AddTransitions,
@@ -460,6 +478,33 @@ class DavfService:
             '/davf.v1.DavfService/DeleteRun',
             davf_dot_v1_dot_service__pb2.DeleteRunRequest.SerializeToString,
             davf_dot_v1_dot_service__pb2.DeleteRunResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def RepairRun(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/davf.v1.DavfService/RepairRun',
+            davf_dot_v1_dot_service__pb2.RepairRunRequest.SerializeToString,
+            davf_dot_v1_dot_service__pb2.RepairRunResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -41,6 +41,10 @@ class DavfServiceStub:
     """Lists runs by name."""
     DeleteRun: _grpc.UnaryUnaryMultiCallable[_service_pb2.DeleteRunRequest, _service_pb2.DeleteRunResponse]
     """Deletes a run with its episodes and tables, and cancels its diffusions."""
+    RepairRun: _grpc.UnaryUnaryMultiCallable[_service_pb2.RepairRunRequest, _service_pb2.RepairRunResponse]
+    """Checks all that a run has stored, and deletes its damaged tables and records.
+    DATA_LOSS if the run cannot go on even so.
+    """
     AddTransitions: _grpc.UnaryUnaryMultiCallable[_service_pb2.AddTransitionsRequest, _service_pb2.AddTransitionsResponse]
     """Adds one batch, and answers once it is durable."""
     StreamTransitions: _grpc.StreamStreamMultiCallable[_service_pb2.StreamTransitionsRequest, _service_pb2.StreamTransitionsResponse]
@@ -83,6 +87,10 @@ class DavfServiceAsyncStub(DavfServiceStub):
     """Lists runs by name."""
     DeleteRun: _aio.UnaryUnaryMultiCallable[_service_pb2.DeleteRunRequest, _service_pb2.DeleteRunResponse]  # type: ignore[assignment]
     """Deletes a run with its episodes and tables, and cancels its diffusions."""
+    RepairRun: _aio.UnaryUnaryMultiCallable[_service_pb2.RepairRunRequest, _service_pb2.RepairRunResponse]  # type: ignore[assignment]
+    """Checks all that a run has stored, and deletes its damaged tables and records.
+    DATA_LOSS if the run cannot go on even so.
+    """
     AddTransitions: _aio.UnaryUnaryMultiCallable[_service_pb2.AddTransitionsRequest, _service_pb2.AddTransitionsResponse]  # type: ignore[assignment]
     """Adds one batch, and answers once it is durable."""
     StreamTransitions: _aio.StreamStreamMultiCallable[_service_pb2.StreamTransitionsRequest, _service_pb2.StreamTransitionsResponse]  # type: ignore[assignment]
@@ -146,6 +154,16 @@ class DavfServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_service_pb2.DeleteRunResponse, _abc.Awaitable[_service_pb2.DeleteRunResponse]]:
         """Deletes a run with its episodes and tables, and cancels its diffusions."""
+
+    @_abc_1.abstractmethod
+    def RepairRun(
+        self,
+        request: _service_pb2.RepairRunRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_service_pb2.RepairRunResponse, _abc.Awaitable[_service_pb2.RepairRunResponse]]:
+        """Checks all that a run has stored, and deletes its damaged tables and records.
+        DATA_LOSS if the run cannot go on even so.
+        """
 
     @_abc_1.abstractmethod
     def AddTransitions(

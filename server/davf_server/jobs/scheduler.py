@@ -26,6 +26,7 @@ from davf_server.objective.named import Names
 from davf_server.objective.problem import Memo
 from davf_server.runs.keeper import Keeper
 from davf_server.runs.run import Run
+from davf_server.store.damage import named_table
 
 _REMEMBERED_SERIES = 256
 _REMEMBERED_BYTES = 1 << 30
@@ -135,7 +136,7 @@ class Scheduler:
         """Return the routes of all that a run has committed."""
 
         async def prepare() -> RoutesTask:
-            return RoutesTask(run.spec, *await self._keeper.submit(run.trail))
+            return RoutesTask(run.spec, *await run.submit(run.trail))
 
         routes: Routes = await self._pool.run("routes", prepare, _size(run))
         return routes
@@ -163,7 +164,7 @@ class Scheduler:
             store = partial(
                 job.run.record_table, diffusion=ending, header=header, rows=rows, goals=goals
             )
-            await self._keeper.submit(store, job.run)
+            await job.run.submit(store)
             ending.table_kept = True
             if header.ByteSize() + sum(map(len, rows)) <= limits.PART_BYTES:
                 job.small_table = b"".join([header.SerializeToString(), *rows])
@@ -186,7 +187,7 @@ class Scheduler:
         async def prepare() -> Task:
             nonlocal snapshot, started
             message.state, started = pb.DIFFUSION_STATE_RUNNING, time.perf_counter()
-            job.revision = run.view.revision
+            job.revision = run.revision
             snapshot = await self._snapshot(run, options)
             job.revision = snapshot.revision
             return Task(run.spec, options, request.names, snapshot, series.memo)
@@ -217,7 +218,7 @@ class Scheduler:
         return outcome, snapshot.goals if uses_goals else {}
 
     async def _snapshot(self, run: Run, options: Options) -> Snapshot:
-        return await self._keeper.submit(partial(run.snapshot, options=options))
+        return await run.submit(partial(run.snapshot, options=options))
 
     async def _fail(self, job: Job, error: BaseException) -> pb.Diffusion:
         if isinstance(error, asyncio.CancelledError) and job.reason:
@@ -240,14 +241,11 @@ class Scheduler:
 
     def _forget_old_series(self) -> None:
         """Bound the memory that memos take. A forgotten series just starts cold."""
-        weight = 0
+        weight, most = 0, min(_REMEMBERED_BYTES, self._keeper.memory.budget // 4)
         for rank, (key, series) in enumerate(reversed(list(self._series.items()))):
             weight += sum(array.nbytes for array in series.memo.values())
-            if (
-                not series.active
-                and rank
-                and (rank >= _REMEMBERED_SERIES or weight > _REMEMBERED_BYTES)
-            ):
+            weight += len(series.newest.small_table or b"") if series.newest else 0
+            if not series.active and rank and (rank >= _REMEMBERED_SERIES or weight > most):
                 del self._series[key]
 
 
@@ -257,8 +255,9 @@ def _size(run: Run) -> int:
 
 def _serves(job: Job) -> bool:
     """Whether a job's table will be, or is, that of its run as it stands."""
-    view = job.run.view
-    if job.reason or (job.revision is not None and job.revision < view.revision):
+    run = job.run
+    if job.reason or (job.revision is not None and job.revision < run.revision):
         return False
     version = job.message.table.version
-    return not job.ended.is_set() or any(table.version == version for table in view.tables)
+    kept = any(table.version == version for table in run.tables or ())
+    return not job.ended.is_set() or (kept and named_table(version) not in run.damage)

@@ -61,7 +61,7 @@ class DiffusionCalls:
         jobs = [] if request.kept_only else self._scheduler.jobs_of(run)[::-1]
         active = [(_NEWEST - 1 - rank, job.message) for rank, job in enumerate(jobs)]
         stored = await self._registry.read(
-            lambda store: store.diffusions(run.key, before, size + 1, request.kept_only)
+            lambda store: store.diffusions.page(run.key, before, size + 1, request.kept_only)
         )
         ended = {diffusion.id for _, diffusion in stored}
         active = [item for item in active if item[0] < before and item[1].id not in ended]
@@ -72,7 +72,7 @@ class DiffusionCalls:
         run, job = self._registry.find(ref), self._scheduler.active.get(id)
         if job and job.run is run:
             return job
-        if stored := await self._registry.read(lambda store: store.diffusion(run.key, id)):
+        if stored := await self._registry.read(lambda store: store.diffusions.find(run.key, id)):
             return stored
         raise NotFound(
             f"run {run.name!r} has no diffusion {reprlib.repr(id)}; one that was running when the "

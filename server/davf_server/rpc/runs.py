@@ -13,6 +13,7 @@ from davf_server.jobs.scheduler import Scheduler
 from davf_server.rpc.paging import fill_page, number_in, page_size
 from davf_server.runs.registry import Registry
 from davf_server.runs.run import Run
+from davf_server.store.damage import FATAL, describe
 
 _READ_AHEAD = 8
 """Batches of one stream that may wait for the disk. A client that reads no answers stops here."""
@@ -43,6 +44,10 @@ class RunCalls:
         self._scheduler.drop(run, NotFound(f"run {run.name!r} was deleted"))
         return pb.DeleteRunResponse()
 
+    async def RepairRun(self, request: pb.RepairRunRequest, _: object) -> pb.RepairRunResponse:
+        run = self._registry.find(request.run)
+        return pb.RepairRunResponse(damaged=await self._registry.keeper.submit(run.repair, run))
+
     async def AddTransitions(
         self, request: pb.AddTransitionsRequest, _: object
     ) -> pb.AddTransitionsResponse:
@@ -58,7 +63,9 @@ class RunCalls:
         async def read() -> None:
             try:
                 async for request in requests:
-                    pending.put_nowait(self._add(request.run, request.batch))
+                    pending.put_nowait(added := self._add(request.run, request.batch))
+                    if self._registry.keeper.busy:
+                        await asyncio.wait([added])
                     await room.acquire()
                 pending.put_nowait(None)
             except Exception as error:
@@ -81,9 +88,7 @@ class RunCalls:
         self, request: pb.ListWritersRequest, _: object
     ) -> pb.ListWritersResponse:
         run, after = self._registry.find(request.run), request.page_token
-        sequences = await self._registry.keeper.submit(
-            partial(run.sequences, prefix=request.prefix)
-        )
+        sequences = await run.submit(partial(run.sequences, prefix=request.prefix))
         items = (
             (id, pb.ListWritersResponse.Writer(id=id, sequence=sequence))
             for id, sequence in sorted(sequences)
@@ -117,11 +122,11 @@ class RunCalls:
 
     async def ResetGraph(self, request: pb.ResetGraphRequest, _: object) -> pb.ResetGraphResponse:
         run = self._registry.find(request.run)
-        return pb.ResetGraphResponse(epoch=await self._registry.keeper.submit(run.reset, run))
+        return pb.ResetGraphResponse(epoch=await run.submit(run.reset))
 
     def _add(self, ref: pb.RunRef, batch: run_pb2.Batch) -> asyncio.Future[int]:
         run = self._registry.find(ref)
-        return self._registry.keeper.submit(partial(run.add, batch=batch), run)
+        return run.submit(partial(run.add, batch=batch))
 
     def _describe(self, run: Run) -> run_pb2.Run:
         view, message = run.view, run_pb2.Run()
@@ -129,11 +134,15 @@ class RunCalls:
         status = message.status
         status.CopyFrom(view.status)
         status.active_diffusions = len(self._scheduler.jobs_of(run))
+        if damage := run.damage:
+            status.findings.add(code="damaged", message=describe(damage))
+        if damage & FATAL:
+            return message
         status.findings.extend(
             diagnose(
                 status,
                 view.latest,
-                exact=not run.spec.window,
+                exact=not message.settings.window,
                 epoch_transitions=view.epoch_transitions,
                 now=time.time(),
             )

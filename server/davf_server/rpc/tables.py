@@ -1,7 +1,7 @@
 """The calls on tables."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from functools import partial
 
 from davf.arrays import AnyArray, pack, unpack
@@ -25,13 +25,13 @@ class TableCalls:
 
     def __init__(self, registry: Registry) -> None:
         self._registry = registry
-        self._decoded: dict[tuple[str, int], Table] = {}
+        self._decoded: dict[tuple[str, KeptTable], Table] = {}
 
     async def GetTable(
         self, request: pb.GetTableRequest, _: object
     ) -> AsyncIterator[pb.GetTableResponse]:
         run = self._registry.find(request.run)
-        table = _choose(run, request.table)
+        table = await self._choose(run, request.table)
         if table.version == request.known_version:
             yield pb.GetTableResponse(not_modified=True)
             return
@@ -49,7 +49,7 @@ class TableCalls:
     ) -> pb.EvaluateTableResponse:
         run = self._registry.find(request.run)
         numbers, layout = unpack(request.observations, "observations"), run.spec.observations
-        table = await self._decode(run, _choose(run, request.table))
+        table = await self._decode(run, await self._choose(run, request.table))
         actions = 0 if table.node_action_values is None else table.node_action_values.shape[1]
         actions += table.trained.widths[-1] - 1 if table.trained else 0
         count = numbers.size // layout.width
@@ -65,13 +65,7 @@ class TableCalls:
         """Read a few parts at a time, so that a slow client holds neither memory nor the store."""
         first = size = 0
         while size < table.size:
-            query = partial(
-                Store.table_parts,
-                run=run.key,
-                version=table.version,
-                first=first,
-                limit=_PARTS_AT_ONCE,
-            )
+            query = partial(_read, run=run.key, version=table.version, first=first)
             if not (parts := await self._registry.read(query)):
                 raise NotFound(f"table {table.version} was removed while it was being read")
             first, size = first + len(parts), size + sum(map(len, parts))
@@ -79,27 +73,38 @@ class TableCalls:
                 yield part
 
     async def _decode(self, run: Run, kept: KeptTable) -> Table:
-        key = run.id, kept.version
+        key = run.id, kept
         table = self._decoded.pop(key, None)
         if table is None:
             parts = map(table_pb2.Table.FromString, [part async for part in self._parts(run, kept)])
             layouts = run.spec.observations, run.spec.actions
             table = await asyncio.to_thread(Table.from_parts, parts, layouts)
         self._decoded[key] = table
-        if len(self._decoded) > _DECODED_TABLES:
-            del self._decoded[next(iter(self._decoded))]
+        most = self._registry.keeper.memory.budget // 8  # An index takes about as much again.
+        while len(held := self._decoded) > 1 and (
+            len(held) > _DECODED_TABLES or sum(each.size for _, each in held) > most
+        ):
+            del held[next(iter(held))]
         return table
 
+    async def _choose(self, run: Run, ref: pb.TableRef) -> KeptTable:
+        if run.tables is None:
+            await self._registry.keeper.submit(run.shelf, run)
+        return _choose(run.name, run.tables or (), ref)
 
-def _choose(run: Run, ref: pb.TableRef) -> KeptTable:
-    tables = run.view.tables
+
+def _read(store: Store, run: int, version: int, first: int) -> list[bytes]:
+    return store.diffusions.table_parts(run, version, first, _PARTS_AT_ONCE)
+
+
+def _choose(name: str, tables: Sequence[KeptTable], ref: pb.TableRef) -> KeptTable:
     for table in reversed(tables):
         if ref.version in (0, table.version) and ref.series in ("", table.series):
             return table
     if not tables:
-        raise NotFound(f"run {run.name!r} has no table yet; diffuse first")
+        raise NotFound(f"run {name!r} has no table yet; diffuse first")
     wanted = f"table {ref.version}" if ref.version else "table of that series"
-    raise NotFound(f"run {run.name!r} keeps no {wanted}; its latest is {tables[-1].version}")
+    raise NotFound(f"run {name!r} keeps no {wanted}; its latest is {tables[-1].version}")
 
 
 def _evaluate(table: Table, rows: AnyArray, episode: bool) -> pb.EvaluateTableResponse:

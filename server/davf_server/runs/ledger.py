@@ -3,7 +3,6 @@
 A restart replays the log through these same methods, so they read no clock and no settings.
 """
 
-import io
 import json
 from collections import Counter, OrderedDict
 from dataclasses import asdict, dataclass, replace
@@ -11,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from davf.arrays import Bools, Ints
+from davf.arrays import AnyArray, Bools, Ints
 from davf.errors import InvalidInput, LimitExceeded, NotReady
 from davf.v1 import run_pb2 as pb
 from davf_server.experience.episodes import step_indices
@@ -76,6 +75,11 @@ class Ledger:
         self._open: OrderedDict[tuple[str, str], Progress] = OrderedDict()
         self._open_by_epoch: Counter[int] = Counter()
 
+    @property
+    def writers_and_open_episodes(self) -> int:
+        """How many it remembers."""
+        return len(self.sequences) + len(self._open)
+
     def is_repeat(self, batch: pb.Batch) -> bool:
         """Whether a batch was applied already. One that skips ahead is refused."""
         last = self.sequences.get(batch.writer, 0)
@@ -135,8 +139,8 @@ class Ledger:
         self.epochs.prune(self._open_by_epoch)
         return news
 
-    def checkpoint(self) -> memoryview:
-        """Return the whole ledger as an NPZ file."""
+    def checkpoint(self) -> dict[str, AnyArray]:
+        """Return the whole ledger as arrays."""
         state = {
             "counts": asdict(self.counts),
             "evidence": vars(self._evidence),
@@ -148,13 +152,10 @@ class Ledger:
         }
         arrays = self.epochs.arrays() | self.trail.arrays()
         arrays["state"] = np.frombuffer(json.dumps(state).encode(), np.uint8)
-        file = io.BytesIO()
-        np.savez(file, allow_pickle=False, **arrays)
-        return file.getbuffer()
+        return arrays
 
-    def restore(self, checkpoint: bytes) -> None:
+    def restore(self, arrays: dict[str, AnyArray]) -> None:
         """Undo `checkpoint`, in a ledger that is still empty."""
-        arrays = dict(np.load(io.BytesIO(checkpoint)))
         state = json.loads(arrays.pop("state").tobytes())
         if "evidence" not in state:
             upgrade(state, arrays)
@@ -196,9 +197,9 @@ class Ledger:
     def _follow_episodes(self, batch: pb.Batch, steps: Steps) -> tuple[Ints, Ints, list[Ended]]:
         """Advance each piece's episode. Return the pieces' serials and epochs, and what ended."""
         counts, writer, current = self.counts, batch.writer, self.epochs.current
-        sums = np.zeros(len(steps.lengths))
+        sums = np.zeros(len(steps.lengths))  # Adding to it turns −0, which SQLite would, into 0.
         if (filled := steps.lengths > 0).any():
-            sums[filled] = np.add.reduceat(steps.rewards, steps.offsets[filled])
+            sums[filled] += np.add.reduceat(steps.rewards, steps.offsets[filled])
         serials, epochs, ended = [], [], []
         for piece, reward in zip(batch.pieces, sums.tolist(), strict=True):
             key = writer, piece.episode

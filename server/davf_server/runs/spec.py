@@ -2,7 +2,7 @@
 
 import reprlib
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 from davf.arrays import AnyArray
@@ -126,6 +126,12 @@ class Spec:
             raise AlreadyExists(
                 f"run {name!r} exists with {field} {held}, not {wanted}; choose another name"
             )
+
+
+@lru_cache(32)
+def spec_of(settings: bytes) -> Spec:
+    """Decode a stored run's settings. Those of wide spaces are too large to keep for every run."""
+    return Spec.from_proto(pb.RunSettings.FromString(settings))
 
 
 def _window(asked: int, observations: Layout, nodes: str) -> int:

@@ -63,7 +63,7 @@ class Files:
     def uncache(self, place: str) -> None:
         """Let the system reuse the memory that holds a file which is unlikely to be read again."""
         if sys.platform == "linux" and hasattr(os, "posix_fadvise"):
-            with suppress(OSError), _opened(self._folder / _name(place)) as descriptor:
+            with suppress(OSError, ValueError), _opened(self._folder / _name(place)) as descriptor:
                 os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_DONTNEED)
 
     def close_log(self, run: int) -> None:
@@ -79,14 +79,14 @@ class Files:
 
     def release(self, places: Iterable[str]) -> None:
         """Have the files of some places removed if the transaction commits."""
-        self._released.update(map(_name, places))
+        self._released.update(filter(str.isalnum, map(_name, places)))  # Damage may make a path.
 
     def sync(self) -> None:
         """Make the transaction's writes durable, just before it commits."""
         for name in self._written - self._released:
-            _sync(self._folder / name)
+            sync(self._folder / name)
         if self._made:
-            _sync(self._folder)
+            sync(self._folder)
         self._made = set()  # Even a commit that fails may have reached the disk.
 
     def end(self, *, committed: bool) -> None:
@@ -102,18 +102,25 @@ class Files:
                     self._spare = self._closed_log
                     self._unused.remove(self._spare)
                 while self._unused:
-                    (self._folder / self._unused.pop()).unlink()
+                    (self._folder / self._unused.pop()).unlink(missing_ok=True)
 
-    def tidy(self, places: Iterable[str]) -> None:
-        """Make the folder if need be, and remove the files that hold none of `places`."""
-        self._folder.mkdir(exist_ok=True)
-        _sync(self._folder.parent)
-        self._released = set(os.listdir(self._folder)) - set(map(_name, places))
+    def prepare(self) -> set[str]:
+        """Make the folder if need be, for its owner alone. Return the names of its files."""
+        self._folder.mkdir(0o700, exist_ok=True)
+        sync(self._folder.parent)
+        names = set(os.listdir(self._folder))
+        if self._folder.stat().st_mode & 0o077:
+            make_private(*(self._folder / name for name in names), self._folder)
+        return names
+
+    def remove(self, names: set[str], places: Iterable[str]) -> None:
+        """Remove those of some files that hold none of `places`."""
+        self._released = names - set(map(_name, places))
         self.end(committed=True)
 
     def _make(self, spare: str = "") -> str:
         self._made.add(name := spare or uuid.uuid4().hex)
-        (self._folder / name).touch()
+        (self._folder / name).touch(0o600)
         return name
 
     def _write(self, name: str, start: int, blobs: Sequence[Blob]) -> list[str]:
@@ -129,7 +136,15 @@ def _name(place: str) -> str:
     return place.partition(" ")[0]
 
 
-def _sync(path: Path) -> None:
+def make_private(*paths: Path) -> None:
+    """Take from everyone but their owner all rights to those of some paths that exist."""
+    for path in paths:
+        with suppress(FileNotFoundError, PermissionError):  # Some file systems have no modes.
+            path.chmod(path.stat().st_mode & 0o700)
+
+
+def sync(path: Path) -> None:
+    """Make a file's contents, or a folder's list of names, durable."""
     with _opened(path) as descriptor:
         getattr(os, "fdatasync", os.fsync)(descriptor)  # macOS has only the slower one.
 

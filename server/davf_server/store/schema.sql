@@ -1,11 +1,26 @@
--- Format 2. A run's graph is its checkpoint plus the log entries written since.
+-- Format 5. A run's graph is its checkpoint plus the log entries written since.
 -- A column named data holds a blob, or as text the blob's place in a file: see files.py.
+-- A checksum covers its row's blob, and a seal the other columns: see records.py.
 
 CREATE TABLE runs (
     key INTEGER PRIMARY KEY AUTOINCREMENT,
     name TEXT NOT NULL UNIQUE,
-    checksum INTEGER NOT NULL,  -- CRC-32 of the row's blob, here and below
-    message BLOB NOT NULL  -- davf.v1.Run, without its status
+    checksum INTEGER NOT NULL,
+    message BLOB NOT NULL,  -- davf.v1.Run, without its status
+    seal INTEGER
+);
+
+CREATE TABLE summaries (  -- the fields of store.Summary, as of each run's last change
+    run INTEGER PRIMARY KEY,
+    epoch_transitions INTEGER NOT NULL,
+    graph_bytes INTEGER NOT NULL,
+    entries INTEGER NOT NULL,
+    weight INTEGER NOT NULL,
+    checksum INTEGER NOT NULL,
+    message BLOB NOT NULL,  -- the size of a davf.v1.RunStatus in 4 bytes, it, and a davf.v1.TableInfo
+    seal INTEGER,
+    episodes INTEGER,  -- how many rows the run has in that table, so that none goes unmissed
+    diffusions INTEGER  -- likewise
 );
 
 CREATE TABLE log (
@@ -14,14 +29,17 @@ CREATE TABLE log (
     kind TEXT NOT NULL,  -- batch (a davf.v1.Batch), reset (empty) or diffused (JSON)
     written_at REAL NOT NULL,
     checksum INTEGER NOT NULL,
-    data BLOB NOT NULL
+    data BLOB NOT NULL,
+    seal INTEGER
 );
 CREATE INDEX log_by_run ON log (run);
 
 CREATE TABLE checkpoints (
     run INTEGER NOT NULL,
     part INTEGER NOT NULL,
-    data BLOB NOT NULL,  -- joined, the parts are an NPZ file, which has checksums of its own
+    data BLOB NOT NULL,  -- see runs/checkpoint.py
+    checksum INTEGER,
+    seal INTEGER,
     PRIMARY KEY (run, part)
 );
 
@@ -37,6 +55,7 @@ CREATE TABLE episodes (  -- the fields of davf.v1.Episode
     nodes INTEGER NOT NULL,
     edges INTEGER NOT NULL,
     ended_at REAL NOT NULL,
+    seal INTEGER,
     PRIMARY KEY (run, number)
 ) WITHOUT ROWID;
 
@@ -48,6 +67,8 @@ CREATE TABLE diffusions (  -- those that have ended
     series TEXT NOT NULL,
     table_bytes INTEGER NOT NULL,
     message BLOB NOT NULL,  -- davf.v1.Diffusion
+    checksum INTEGER,
+    seal INTEGER,
     PRIMARY KEY (run, number)
 ) WITHOUT ROWID;
 
@@ -57,5 +78,6 @@ CREATE TABLE table_parts (
     part INTEGER NOT NULL,
     checksum INTEGER NOT NULL,
     data BLOB NOT NULL,  -- davf.v1.Table: the header, then the rows
+    seal INTEGER,
     PRIMARY KEY (run, version, part)
 );

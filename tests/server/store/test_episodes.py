@@ -7,6 +7,7 @@ from gymnasium import spaces
 
 from davf.v1 import run_pb2
 from davf.v1 import service_pb2 as pb
+from davf_server.store.damage import Damage
 from davf_server.store.episodes import Episodes
 
 LUCKY = [702, 2500, 4100]
@@ -61,8 +62,9 @@ def test_a_curve_leaves_out_an_episode_that_was_stopped(client, name, last, show
 def test_old_records_thin_out_but_for_rare_rewards():
     db = sqlite3.connect(":memory:")
     db.executescript(files("davf_server.store").joinpath("schema.sql").read_text())
-    episodes, ending = Episodes(db), run_pb2.ENDING_TERMINATED
-    episodes.insert(1, [(n, 0, 1, n in LUCKY, ending, n, "", 1, 1, 0) for n in range(1, 5001)])
+    episodes, ending = Episodes(db, Damage()), run_pb2.ENDING_TERMINATED
+    rows = [(n, 0, 1, float(n in LUCKY), ending, n, "", 1, 1, 0.0) for n in range(1, 5001)]
+    episodes.insert(1, rows)
     for last in (3000, 4990):
         episodes.thin(1, last, 100)
     kept = episodes.page(1, 0, 5000)

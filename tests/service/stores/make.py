@@ -19,6 +19,7 @@ from tests.support import Server
 
 FILLER_STEPS = 2100  # One in each batch: enough entries to turn a run's log into a checkpoint.
 LARGE_STEPS = 4000  # Enough to put a table in a file.
+LABELS = {"group": "shaped", "config": {"lr": 0.1}}
 
 
 def fill(client):
@@ -83,6 +84,7 @@ def main():
             fill(client)
             fill_costs(client)  # Since format 3. costs-2.tar.gz has it alone, in format 2.
             fill_images(client)  # Since format 4.
+            client.create_run("labelled", *[spaces.Discrete(1)] * 2, **LABELS)  # Since format 5.
         server.stop()
         with tarfile.open(Path(__file__).with_name(f"format-{FORMAT}.tar.gz"), "x:gz") as kept:
             for entry in (FILE_NAME, FOLDER_NAME):
