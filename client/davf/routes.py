@@ -29,7 +29,7 @@ class Routes:
     weights: Floats
     """[T] Each step's share of a learner's attention."""
     doubts: Floats
-    """[T] How often a random action should be imitated in place of each step's own."""
+    """[T] How often a random action should be imitated in place of each step's own. 0 for floats."""
     routes: Ints
     """[T] The number of each step's route, from 0."""
     reached: Bools
@@ -67,13 +67,9 @@ class Routes:
         steps = random.choice(len(self), count, p=self.weights)
         actions, layout = self.action_rows[steps], self.layouts[1]
         doubted = random.random(count) < self.doubts[steps]
-        # A space without bounds has no uniform action, so the routes' own range stands in.
-        low, high = self.action_rows.min(axis=0), self.action_rows.max(axis=0)
-        if layout.whole:
-            size = doubted.sum(), layout.width
+        if count := int(doubted.sum()):
+            size = count, layout.width
             actions[doubted] = random.integers(layout.low, layout.high, size, layout.dtype, True)
-        else:
-            actions[doubted] = random.uniform(low, high, (doubted.sum(), layout.width))
         return steps, actions
 
     def parts(self, *, as_numbers: bool = False) -> Iterator[run_pb2.RoutesPart]:

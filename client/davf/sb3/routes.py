@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 import torch
-from gymnasium import spaces
 
 from davf.errors import InvalidInput
 from davf.routes import Routes
 from davf.run import Run
+from davf.sb3.likelihood import log_likelihood
 from davf.sb3.recording import RecordingCallback
 from davf.wrappers.feed import check_options
 from davf.wrappers.values import number
@@ -77,13 +77,8 @@ class FollowRoutes(RecordingCallback):
         self.logger.record("davf/lead", routes.lead)
 
     def _imitate(self, routes: Routes) -> None:
-        policy = self._policy
         observations, actions = routes.sample(_BATCH, self._random)
-        if isinstance(policy.action_space, spaces.Box):
-            actions = policy.scale_action(actions) if policy.squash_output else actions
-            actions = actions.reshape(_BATCH, -1)
-        taken = torch.as_tensor(actions, dtype=torch.float32, device=policy.device)
-        loss = -policy.get_distribution(self._as_input(observations)).log_prob(taken).mean()
+        loss = -log_likelihood(self._policy, self._as_input(observations), actions).mean()
         self._adam.zero_grad()
         torch.autograd.backward(loss)
         self._adam.step()

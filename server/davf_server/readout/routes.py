@@ -17,6 +17,7 @@ _WIDEST = 0.25  # The share of those whose exploring is imitated,
 _EXPLORING = 0.5  # with this weight beside a route to a goal,
 _TWIG = 1 / 32  # leaving out steps that open up less than this share of what they saw.
 # An action that has never been of use may be the next one needed, so no action may die out.
+# Among floats a policy's width sees to that, and random ones would only drag its mean.
 _DOUBT, _DOUBT_OF_EXPLORING = 0.05, 0.3
 _FULL_LEAD = 1 / 3  # Routes lead fully if the learner earns this much less than they do.
 _PATIENCE = 1_000_000  # With no goal after so many steps, the lead is halved.
@@ -84,7 +85,7 @@ def _join(
         observation_rows=trail.observations[trail.tails[steps]],
         action_rows=layouts[1].from_index(actions) if actions.ndim == 1 else actions,
         weights=weights / weights.sum(),
-        doubts=lead * np.where(reached, _DOUBT, _DOUBT_OF_EXPLORING),
+        doubts=lead * layouts[1].whole * np.where(reached, _DOUBT, _DOUBT_OF_EXPLORING),
         routes=np.unique(numbers, return_inverse=True)[1].astype(np.int32),
         reached=reached,
         lead=lead if len(steps) else 0.0,
