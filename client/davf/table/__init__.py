@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from operator import mul
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -302,7 +303,16 @@ class Table:
     @cached_property
     def _blend(self) -> Callable[[list[float]], float]:
         assert not isinstance(self._lookup, ExactLookup)
-        return self._lookup.blender(self.node_potentials, self.default_potential)
+        share, anywhere = self._lookup.share_one, self._lookup.rule.extrapolates
+        potential = self.node_potentials.item
+
+        def blend(row: list[float]) -> float:
+            nodes, weights, known = share(row)
+            if not (known or anywhere):
+                return self.default_potential
+            return float(sum(map(mul, weights, map(potential, nodes))) / sum(weights))
+
+        return blend
 
     @cached_property
     def _discrete_nodes(self) -> dict[int, int]:

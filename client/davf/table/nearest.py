@@ -10,11 +10,13 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from davf.arrays import AnyArray, Bools, Floats, Ints
+from davf.table.walls import Walls
 from davf.v1 import table_pb2
 
 _BLOCK = 1 << 20  # The most numbers in a temporary array.
 _TREE_WIDTH = 8  # In more dimensions, a matrix product beats a tree of few nodes.
 _FEW_NODES = 4096
+_SIGHTED = 32  # So many of the nearest nodes may stand in for those behind a wall.
 
 
 @dataclass(frozen=True)
@@ -32,7 +34,8 @@ class NearestLookup:
     """The rule that both builds a landmarks or radius graph and evaluates its tables.
 
     With d[0] <= d[1] <= ... the distances to the nodes, each of the k nearest has a weight in
-    proportion to d[k] - d[i], so that a node fades out just as another takes its place.
+    proportion to d[k] - d[i], so that a node fades out just as another takes its place. Nodes
+    behind a wall are passed over.
     """
 
     def __init__(self, rule: table_pb2.Nearest, nodes: AnyArray) -> None:
@@ -42,6 +45,8 @@ class NearestLookup:
         self._origin = nodes[0].astype(np.float64)
         self._points = self._place(nodes)
         self._count = min(rule.neighbours + 1, len(nodes))
+        self._sighted = min(_SIGHTED, len(nodes))
+        self.walls = Walls(rule.walls, nodes)
 
     def search(self, rows: AnyArray, count: int) -> tuple[Floats, Ints]:
         """Return the distances and the indices of each row's nearest nodes, nearest first."""
@@ -52,46 +57,57 @@ class NearestLookup:
             distances[block], nodes[block] = self._search(self._place(rows[block]), count)
         return distances, nodes
 
+    def in_sight(self, rows: AnyArray, count: int) -> tuple[Floats, Ints]:
+        """As `search`, but nodes behind a wall come after the others."""
+        distances, nodes = self.search(rows, count)
+        if len(walled := np.flatnonzero(self.walls.hide(rows, nodes).any(axis=1))):
+            apart, others = self.search(rows[walled], max(count, self._sighted))
+            hidden = self.walls.hide(rows[walled], others)
+            order = np.argsort(hidden, axis=1, kind="stable")[:, :count]
+            distances[walled] = np.take_along_axis(np.where(hidden, apart[:, -1:], apart), order, 1)
+            nodes[walled] = np.take_along_axis(others, order, 1)
+        return distances, nodes
+
     def share(self, rows: AnyArray) -> Shares:
         """Return the nodes that each row belongs to."""
-        distances, nodes = self.search(rows, self._count)
+        distances, nodes = self.in_sight(rows, self._count)
         used = max(1, self._count - 1)
         weights = distances[:, -1:] - distances[:, :used]
         weights[weights[:, 0] == 0] = 1
         weights /= weights.sum(axis=1, keepdims=True)
         return Shares(nodes[:, :used], weights, distances[:, 0], distances[:, 0] <= self.rule.reach)
 
-    def blender(self, column: Floats, default: float) -> Callable[[list[float]], float]:
-        """Return a function from one row to its blend of a column of potentials.
+    @cached_property
+    def share_one(self) -> Callable[[list[float]], tuple[list[int], list[float], bool]]:
+        """A function from one row to its nodes, weights in proportion, and whether it is known.
 
-        A wrapper pays for it at every step. Between a learner's calls NumPy's code is out of the
+        Agents pay for it at every step. Between a learner's calls NumPy's code is out of the
         cache, so all that can be is done in plain Python.
         """
-        reach = math.inf if self.rule.extrapolates else self.rule.reach
         origin, scales, points = self._origin.tolist(), self._scales.tolist(), self._points
-        quick, count = self.rule.power == 2 and len(points) <= _FEW_NODES, self._count
+        count, reach, walls = self._count, self.rule.reach, self.walls
+        quick = self.rule.power == 2 and 1 < len(points) <= _FEW_NODES
         # Times [*point, 1], this gives the squared distances, less the same amount for each.
         squares = np.asfortranarray(np.column_stack([-2 * points, self._norms]))
         listed = points.tolist() if quick else []
 
-        def blend(row: list[float]) -> float:
+        def share(row: list[float]) -> tuple[list[int], list[float], bool]:
             if quick:
                 point = list(map(mul, map(sub, row, origin), scales))
-                nodes = squares.dot([*point, 1.0]).argpartition(count - 1)[:count].tolist()
+                ranks = squares.dot([*point, 1.0])
+                if walls.near and (first := int(ranks.argmin())) in walls.near:
+                    near = ranks.argpartition(self._sighted - 1)[: self._sighted]
+                    near = near[~walls.between(first, np.array(row), near)]
+                    nodes = near[ranks[near].argsort()[:count]].tolist()
+                else:
+                    nodes = ranks.argpartition(count - 1)[:count].tolist()
                 distances = [math.dist(point, listed[node]) for node in nodes]
-            else:
-                distances, nodes = (
-                    part[0].tolist() for part in self.search(np.array([row]), count)
-                )
-            if not min(distances) <= reach:
-                return default
-            edge, total, weighted = distances[-1], 0.0, 0.0
-            for distance, node in zip(distances, nodes, strict=True):
-                total += edge - distance
-                weighted += (edge - distance) * column.item(node)
-            return weighted / total if total > 0 else float(column[nodes[:-1] or nodes].mean())
+                if len(nodes) == count and min(distances) < (edge := distances.pop()):
+                    return nodes[:-1], [edge - d for d in distances], min(distances) <= reach
+            shares = self.share(np.array([row]))
+            return shares.nodes[0].tolist(), shares.weights[0].tolist(), bool(shares.known[0])
 
-        return blend
+        return share
 
     def _place(self, rows: AnyArray) -> Floats:
         points: Floats = np.clip((rows - self._origin) * self._scales, -1e100, 1e100)

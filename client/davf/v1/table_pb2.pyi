@@ -244,6 +244,7 @@ class Nearest(_message.Message):
     HISTORY_FIELD_NUMBER: _builtins.int
     EXTRAPOLATES_FIELD_NUMBER: _builtins.int
     THUMBNAILS_FIELD_NUMBER: _builtins.int
+    WALLS_FIELD_NUMBER: _builtins.int
     neighbours: _builtins.int
     """How many nodes an observation belongs to."""
     power: _builtins.float
@@ -262,6 +263,12 @@ class Nearest(_message.Message):
     def history(self) -> Global___History:
         """If present, observations and nodes are first reduced to one number each."""
 
+    @_builtins.property
+    def walls(self) -> _containers.RepeatedCompositeFieldContainer[Global___Wall]:
+        """Of an observation's 32 nearest nodes, those that a wall hides count as if they were at the
+        distance of the last of them, and after it.
+        """
+
     def __init__(
         self,
         *,
@@ -272,14 +279,48 @@ class Nearest(_message.Message):
         history: Global___History | None = ...,
         extrapolates: _builtins.bool = ...,
         thumbnails: _builtins.bool = ...,
+        walls: _abc.Iterable[Global___Wall] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["history", b"history"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["extrapolates", b"extrapolates", "history", b"history", "neighbours", b"neighbours", "power", b"power", "reach", b"reach", "scales", b"scales", "thumbnails", b"thumbnails"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["extrapolates", b"extrapolates", "history", b"history", "neighbours", b"neighbours", "power", b"power", "reach", b"reach", "scales", b"scales", "thumbnails", b"thumbnails", "walls", b"walls"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Nearest: _TypeAlias = Nearest  # noqa: Y015
+
+@_typing.final
+class Wall(_message.Message):
+    """A plane that no step crossed. An observation is on its far side if `normal` times it is above
+    `offset`.
+    """
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NORMAL_FIELD_NUMBER: _builtins.int
+    OFFSET_FIELD_NUMBER: _builtins.int
+    NODES_FIELD_NUMBER: _builtins.int
+    offset: _builtins.float
+    @_builtins.property
+    def normal(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]: ...
+    @_builtins.property
+    def nodes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """From an observation whose nearest node is one of these, it hides all nodes on the other side."""
+
+    def __init__(
+        self,
+        *,
+        normal: _abc.Iterable[_builtins.float] | None = ...,
+        offset: _builtins.float = ...,
+        nodes: _abc.Iterable[_builtins.int] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["nodes", b"nodes", "normal", b"normal", "offset", b"offset"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Wall: _TypeAlias = Wall  # noqa: Y015
 
 @_typing.final
 class History(_message.Message):

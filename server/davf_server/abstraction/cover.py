@@ -34,7 +34,8 @@ def cover(rows: AnyArray, rule: table_pb2.Nearest, kept: AnyArray, most: int) ->
         crowded = [place for place in np.argsort(spacing) if alive[place] and beside[place] < place]
         places += [(place, max(_CROWDED * spacing[place], _FINEST)) for place in crowded]
 
-    candidates = _candidates(gaps)
+    # Gaps to one arbitrary row would starve the ground around it.
+    candidates = _candidates(gaps if len(kept) else np.ones(len(rows)))
     points = np.asfortranarray((rows[candidates] - rows[0].astype(np.float64)) * rule.scales)
     norms, squares = np.square(points).sum(axis=1), np.square(gaps[candidates])
     for place, least in places:

@@ -14,6 +14,7 @@ from davf_server.abstraction.cover import cover
 from davf_server.abstraction.history import MARGIN, explain
 from davf_server.abstraction.nodes import Abstraction
 from davf_server.abstraction.scales import step_scales
+from davf_server.abstraction.walls import find_walls
 from davf_server.experience.steps import Steps
 from davf_server.kernels.keys import KeyIndex
 
@@ -47,6 +48,9 @@ def _share(
     rule = table_pb2.Nearest(scales=scales, neighbours=_NEIGHBOURS, power=2)
     landmarks = cover(places, rule, kept, most)
     shares = NearestLookup(rule, landmarks).share(places)
+    rule.walls.extend(find_walls(places, steps.tails, shares.nodes[steps.tails], rule, landmarks))
+    if rule.walls:
+        shares = NearestLookup(rule, landmarks).share(places)
     rule.reach = 2 * max(1.0, shares.gaps.max())
     return landmarks, rule, shares
 
@@ -76,7 +80,7 @@ def _connect(steps: Steps, nodes: AnyArray, shares: Shares) -> Graph:
     flows = staying + leaving[:, :, None] * entering[:, None, :]
 
     step, tail, head = np.nonzero(flows)
-    keys = tails[step, tail], steps.actions[step], heads[step, head], steps.terminal[step]
+    keys = tails[step, tail], steps.indexed().actions[step], heads[step, head], steps.terminal[step]
     index = KeyIndex(16)
     edges, counts = index.add(np.stack(keys, axis=1, dtype=np.int32)), flows[step, tail, head]
     edge_tails, actions, edge_heads, terminated = index.rows(np.dtype(np.int32)).T.copy()

@@ -10,6 +10,7 @@ from scipy.spatial.distance import cdist
 from davf.arrays import AnyArray, Bools, Floats, Ints
 from davf.table.exact import canonical
 from davf.thumbnails import Thumbnails
+from davf_server.abstraction.history import explain
 from davf_server.abstraction.scales import step_scales
 from davf_server.experience.episodes import stitch
 from davf_server.experience.trail import Recent
@@ -92,6 +93,8 @@ class Legs:
         Short loops are the likeliest to be real, and cutting them gathers evidence for the rest.
         If the leg shows that look-alikes exist, a long loop needs some.
         """
+        if self._hides_progress:
+            return np.arange(leg.start, leg.stop)
         labels = self._labels(leg)
         labels[-1] = -1
         order = np.argsort(labels, kind="stable")
@@ -132,6 +135,11 @@ class Legs:
         probes = points[:: len(points) // _PROBES + 1]
         noise = np.median(np.partition(cdist(probes, points, "chebyshev"), 1, axis=1)[:, 1])
         return group(points, min(2 * float(noise), _stride(points) / 2) + 1e-4)
+
+    @cached_property
+    def _hides_progress(self) -> bool:
+        """Whether rewards depend on the past, so that what looks like a loop may be a stride."""
+        return not (self._exact or self._thumbnails) and explain(self.steps, False) is not None
 
     @cached_property
     def _rows(self) -> AnyArray:

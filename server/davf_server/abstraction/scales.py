@@ -33,6 +33,20 @@ def step_scales(rows: AnyArray, tails: Ints) -> Floats:
     return scales
 
 
+def stride_scales(rows: AnyArray, tails: Ints, stride: int) -> Floats:
+    """Return `step_scales`, made smaller in the dimensions that go far in `stride` steps.
+
+    A step changes a speed much and a position little, yet over several it is the other way round.
+    """
+    scales, starts = step_scales(rows, tails), tails[:-stride]
+    if not len(starts := starts[tails[stride:] - starts == stride]):
+        return scales
+    starts = np.random.default_rng(0).choice(starts, _sample_size(rows))
+    moved = np.abs((rows[starts + stride] - rows[starts].astype(np.float64)) * scales)
+    far = np.maximum(np.quantile(moved, 0.8, axis=0), 0.5)  # A mean would be led by rare jumps.
+    return scales * far.max() / far  # type: ignore[no-any-return]
+
+
 def momentum(rows: AnyArray, tails: Ints) -> float:
     """Go from 0 to 1 as successive changes in some dimension correlate by 0.3 to 0.6."""
     chained = tails[:-1][np.diff(tails) == 1][-_sample_size(rows) :]

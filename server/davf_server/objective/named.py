@@ -1,5 +1,6 @@
 """Finds the nodes that a request's own sources, sinks and features refer to."""
 
+from copy import deepcopy
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -100,6 +101,8 @@ def _nearest_features(
     graph: Graph, rows: AnyArray, features: AnyArray, nearest: table_pb2.Nearest
 ) -> Floats:
     """Give each node a blend of the features of the observations nearest to it."""
-    shares = NearestLookup(nearest, rows).share(graph.nodes)
+    rule = deepcopy(nearest)
+    rule.ClearField("walls")  # They list the graph's nodes, not these rows.
+    shares = NearestLookup(rule, rows).share(graph.nodes)
     blend: Floats = np.einsum("nk,nkf->nf", shares.weights, features[shares.nodes])
     return blend
