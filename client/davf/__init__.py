@@ -11,6 +11,7 @@ from davf.errors import (
     DeadlineExceeded,
     InvalidInput,
     LimitExceeded,
+    NoRoute,
     NotFound,
     NotReady,
     Unauthenticated,
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
     from davf.client import Client, connect
     from davf.graph import Graph
     from davf.job import Job
+    from davf.planning.planner import Planner
     from davf.records import Diffusion, Episode, Status, TableInfo
     from davf.routes import Routes
     from davf.run import Run
@@ -43,8 +45,10 @@ __all__ = [
     "InvalidInput",
     "Job",
     "LimitExceeded",
+    "NoRoute",
     "NotFound",
     "NotReady",
+    "Planner",
     "Routes",
     "Run",
     "Status",
@@ -64,6 +68,7 @@ _HOMES = {
     "Episode": "records",
     "Graph": "graph",
     "Job": "job",
+    "Planner": "planning.planner",
     "Routes": "routes",
     "Run": "run",
     "Status": "records",

@@ -1,10 +1,12 @@
 """NumPy arrays to and from the contract's `Array`."""
 
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
+from davf import limits
 from davf.errors import InvalidInput
 from davf.v1 import space_pb2
 
@@ -81,3 +83,15 @@ def unpack(message: space_pb2.Array, what: str = "the array") -> AnyArray:
     if dtype.kind == "b":
         return np.frombuffer(data, np.uint8).astype(bool)
     return np.frombuffer(data, dtype)
+
+
+def in_parts(columns: Mapping[str, AnyArray]) -> Iterator[dict[str, space_pb2.Array]]:
+    """Cut arrays into at least one set of slices, each small enough for a message."""
+    count = sum(column.nbytes for column in columns.values()) // limits.PART_BYTES + 1
+    for slices in zip(*(np.array_split(c.ravel(), count) for c in columns.values()), strict=True):
+        yield dict(zip(columns, map(pack, slices), strict=True))
+
+
+def joined(parts: Sequence[Any], name: str) -> AnyArray:
+    """Return the flat array that messages hold slices of, in their field `name`."""
+    return np.concatenate([unpack(getattr(part, name)) for part in parts])

@@ -33,6 +33,10 @@ class NotReady(DavfError):
     status = "FAILED_PRECONDITION"
 
 
+class NoRoute(NotReady):
+    """The planner knows no way from an observation to a goal."""
+
+
 class LimitExceeded(DavfError):
     """The request is past a stated limit, or the server is out of disk or memory."""
 

@@ -4,9 +4,10 @@ import math
 import reprlib
 import struct
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
-from operator import le
+from functools import cached_property, reduce
+from operator import getitem, le
 from typing import Any
 
 import numpy as np
@@ -134,7 +135,9 @@ class Layout:
 
     def member(self, row: AnyArray) -> Any:
         """Return the member of the space that a row stands for."""
-        return self.members(row)
+        if isinstance(self.space, spaces.Box):  # Agents ask at every step.
+            return row.astype(self.dtype).reshape(self.space.shape)
+        return int(row[0]) if isinstance(self.space, spaces.Discrete) else self.members(row)
 
     def members(self, rows: AnyArray) -> Any:
         """Return the members that rows stand for, batched as a vector environment would."""
@@ -161,6 +164,18 @@ class Layout:
         if single:
             raise InvalidInput(f"expected a sequence of {self.what}s; got one: {_show(members)}")
         return rows
+
+    def row(self, member: Any) -> AnyArray:
+        """Return the row of one member, quickly. Floats need only be finite."""
+        if not self.whole:
+            with suppress(TypeError, LookupError, ValueError):
+                arrays = [reduce(getitem, leaf.path, member) for leaf in self.leaves]
+                if [array.shape for array in map(np.asarray, arrays)] == self._shapes:
+                    row: AnyArray = np.concatenate(arrays, axis=None, dtype=self.dtype)
+                    if math.isfinite(sum(row.tolist())):
+                        return row
+            return self._one(member, bounded=False)[0]  # type: ignore[no-any-return]
+        return np.frombuffer(self.encode(member), self.dtype)
 
     def rows_of(self, members: Any, *, bounded: bool = True) -> tuple[AnyArray, bool]:
         """Return the rows of one member or of several, and whether there was just one.
@@ -244,15 +259,22 @@ class Layout:
         return encode_array
 
     def _encode_carefully(self, member: Any) -> bytes:
+        return self._one(member, bounded=True).tobytes()
+
+    def _one(self, member: Any, bounded: bool) -> AnyArray:
         if isinstance(member, list | np.ndarray) and isinstance(self.space, spaces.Tuple):
             member = tuple(member)
-        rows, single = self.rows_of(member)
+        rows, single = self.rows_of(member, bounded=bounded)
         if not single:
             raise InvalidInput(
                 f"expected one {self.what} of {self.space}; got a sequence of {len(rows)}: "
                 f"{_show(member)}"
             )
-        return rows.tobytes()
+        return rows
+
+    @cached_property
+    def _shapes(self) -> list[tuple[int, ...]]:
+        return [leaf.shape for leaf in self.leaves]
 
     @cached_property
     def _counts(self) -> Ints:

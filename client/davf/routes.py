@@ -29,7 +29,7 @@ class Routes:
     weights: Floats
     """[T] Each step's share of a learner's attention."""
     doubts: Floats
-    """[T] How often a random action should be imitated in place of each step's own. 0 for floats."""
+    """[T] How often to imitate a random action in place of each step's own; 0 for floats."""
     routes: Ints
     """[T] The number of each step's route, from 0."""
     reached: Bools

@@ -26,6 +26,7 @@ from davf.writer import Writer
 
 if TYPE_CHECKING:
     from davf.client import Client
+    from davf.planning.planner import Planner
 
 _TRANSFER_SECONDS = 600.0
 
@@ -191,6 +192,13 @@ class Run:
         return Routes.from_parts(
             (answer.part for answer in answers), self.observations, self.actions
         )
+
+    def planner(self) -> "Planner":
+        """Fetch a planner for all that has been flushed. It needs no reward in the data."""
+        from davf.planning.planner import Planner  # SciPy is slow to import.
+        from davf.planning.remote import Remote
+
+        return Planner(Remote(self))
 
     def reset_graph(self) -> int:
         """Open a new epoch with an empty graph, and return its number."""

@@ -5,10 +5,15 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from gymnasium import spaces
 
 from davf.diffusion import Options
+from davf.errors import InvalidInput, NotReady
 from davf.graph import Graph
+from davf.layout import Layout
+from davf.planning.goals import Goals
 from davf.routes import Routes
+from davf_server.abstraction import regions
 from davf_server.abstraction.churn import churn
 from davf_server.abstraction.landmarks import on_landmarks
 from davf_server.abstraction.legs import Legs
@@ -16,8 +21,9 @@ from davf_server.abstraction.nodes import Abstraction
 from davf_server.abstraction.radius import within_radius
 from davf_server.abstraction.scales import momentum
 from davf_server.experience.episodes import stitch
-from davf_server.jobs.task import Outcome, RoutesTask, Task
+from davf_server.jobs.task import AtlasTask, Outcome, RoutesTask, Task
 from davf_server.kernels.folding import fold, group, shortest_ways
+from davf_server.kernels.gaps import find_gaps
 from davf_server.kernels.gauss_seidel import compare
 from davf_server.kernels.keys import number
 from davf_server.kernels.routes import is_routed
@@ -29,6 +35,7 @@ from davf_server.readout.routes import choose_routes
 from davf_server.readout.shaping import shape
 from davf_server.readout.table import encode_table
 from davf_server.readout.values import Solution, read_out
+from davf_server.readout.ways import Atlas
 from davf_server.solvers.fixed_point import explicit_steps, fixed_point
 from davf_server.solvers.spectral import project
 
@@ -80,6 +87,21 @@ def routes(task: RoutesTask, _: Report) -> Routes:
         return Routes.from_parts([], *layouts)
     legs = Legs(task.trail, spec.thumbnails, spec.nodes == "exact")
     return choose_routes(legs, layouts, task.profile, spec.gamma, task.transitions)
+
+
+def atlas(task: AtlasTask, _: Report) -> Atlas:
+    """Turn a run's transitions into a chart, and what each action does on it."""
+    spec, content = task.spec, task.content
+    if spec.thumbnails:
+        raise InvalidInput("a planner cannot measure how near two images are; record an embedding")
+    if not spec.actions.action_count and content.actions.ndim == 1:
+        raise NotReady("this run was stored without its actions; write more steps, then ask again")
+    goals = Goals(spec.observations)
+    if isinstance(content, Graph):
+        found = regions.of_graph(content, spec.actions, goals)
+    else:
+        found = regions.of_steps(stitch(content), spec.actions, goals, spec.nodes == "exact")
+    return Atlas.of(found, spec.observations, spec.actions)
 
 
 def abstract(task: Task, _: Report) -> Abstraction:
@@ -151,3 +173,9 @@ def warm() -> None:
     number(ones[:, None])
     compare(ones, ones, ones)
     is_routed(graph, first, ~first)
+    two, pair = np.arange(2), np.zeros((1, 2), np.int64)
+    find_gaps(np.eye(2), pair, np.arange(3), two, pair, np.eye(2), 0)
+    layout = Layout.of(spaces.Box(0, 1, (2,), np.float64))
+    Atlas.of(
+        regions.of_graph(graph, Layout.of(spaces.Discrete(2)), Goals(layout)), layout, layout
+    ).ways([0])

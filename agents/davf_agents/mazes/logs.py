@@ -27,7 +27,9 @@ def ogbench_log(maze: str, kind: str, seed: int) -> Log:
     inner: Any = env.unwrapped
     cells, apart = _cells(inner.maze_map == 0)
     free = set(cells)
-    sides = [[(i + a, j + b) in free for a, b in ((1, 0), (-1, 0), (0, 1), (0, -1))] for i, j in cells]
+    sides = [
+        [(i + a, j + b) in free for a, b in ((1, 0), (-1, 0), (0, 1), (0, -1))] for i, j in cells
+    ]
     hallways = ([True, True, False, False], [False, False, True, True])
     corners = [cell for cell, open_ in zip(cells, sides, strict=True) if open_ not in hallways]
     random = np.random.default_rng(seed)

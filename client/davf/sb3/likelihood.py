@@ -8,7 +8,9 @@ from stable_baselines3.common.type_aliases import PyTorchObs
 from davf.arrays import AnyArray
 
 
-def log_likelihood(policy: ActorCriticPolicy, inputs: PyTorchObs, actions: AnyArray) -> torch.Tensor:
+def log_likelihood(
+    policy: ActorCriticPolicy, inputs: PyTorchObs, actions: AnyArray
+) -> torch.Tensor:
     """Return a number for each action, whose gradient moves the policy towards it.
 
     A Gaussian policy's draws are clipped, so an action on a bound stands for all the draws beyond
@@ -29,6 +31,8 @@ def log_likelihood(policy: ActorCriticPolicy, inputs: PyTorchObs, actions: AnyAr
         wanted = tensor(policy.scale_action(actions)).reshape(mean.shape)
         return -((mean.tanh() - wanted) / width).square().sum(1) / 2
     taken = tensor(actions).reshape(mean.shape)
-    side = (taken >= tensor(space.high.ravel())).float() - (taken <= tensor(space.low.ravel())).float()
+    side = (taken >= tensor(space.high.ravel())).float() - (
+        taken <= tensor(space.low.ravel())
+    ).float()
     gaps = (mean - taken) / width
     return torch.where(side == 0, -gaps.square() / 2, torch.special.log_ndtr(side * gaps)).sum(1)

@@ -4,6 +4,7 @@ isort:skip_file
 The value-diffusion service."""
 
 from collections import abc as _abc
+from davf.v1 import plan_pb2 as _plan_pb2
 from davf.v1 import run_pb2 as _run_pb2
 from davf.v1 import space_pb2 as _space_pb2
 from davf.v1 import table_pb2 as _table_pb2
@@ -1185,3 +1186,185 @@ class EvaluateTableResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___EvaluateTableResponse: _TypeAlias = EvaluateTableResponse  # noqa: Y015
+
+@_typing.final
+class PlanRequest(_message.Message):
+    """Asks how to reach goals."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    RUN_FIELD_NUMBER: _builtins.int
+    OBSERVATIONS_FIELD_NUMBER: _builtins.int
+    GOALS_FIELD_NUMBER: _builtins.int
+    CHART_FIELD_NUMBER: _builtins.int
+    WITH_ROUTES_FIELD_NUMBER: _builtins.int
+    chart: _builtins.str
+    """An earlier answer's chart, which is used if it is still held. Otherwise one is made of all that
+    is durable, which takes a while if the run has changed.
+    """
+    with_routes: _builtins.bool
+    """Whether to send the routes too."""
+    @_builtins.property
+    def run(self) -> Global___RunRef: ...
+    @_builtins.property
+    def observations(self) -> _space_pb2.Array:
+        """One row each."""
+
+    @_builtins.property
+    def goals(self) -> _space_pb2.Array:
+        """One for all the observations, or one for each. In a goal environment they are rows of its
+        `achieved_goal`, and absent means each observation's `desired_goal`. Elsewhere, observations.
+        """
+
+    def __init__(
+        self,
+        *,
+        run: Global___RunRef | None = ...,
+        observations: _space_pb2.Array | None = ...,
+        goals: _space_pb2.Array | None = ...,
+        chart: _builtins.str = ...,
+        with_routes: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["goals", b"goals", "observations", b"observations", "run", b"run"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["chart", b"chart", "goals", b"goals", "observations", b"observations", "run", b"run", "with_routes", b"with_routes"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___PlanRequest: _TypeAlias = PlanRequest  # noqa: Y015
+
+@_typing.final
+class PlanResponse(_message.Message):
+    """One entry for each observation."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CHART_FIELD_NUMBER: _builtins.int
+    DISTANCES_FIELD_NUMBER: _builtins.int
+    ACTIONS_FIELD_NUMBER: _builtins.int
+    ROUTES_FIELD_NUMBER: _builtins.int
+    chart: _builtins.str
+    @_builtins.property
+    def distances(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """Expected steps; infinite where no route is known."""
+
+    @_builtins.property
+    def actions(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """A row for each observation. It means nothing where no route is known."""
+
+    @_builtins.property
+    def routes(self) -> _containers.RepeatedCompositeFieldContainer[_space_pb2.Array]:
+        """Rows of observations, from the one given to its goal; none where no route is known."""
+
+    def __init__(
+        self,
+        *,
+        chart: _builtins.str = ...,
+        distances: _abc.Iterable[_builtins.float] | None = ...,
+        actions: _abc.Iterable[_builtins.float] | None = ...,
+        routes: _abc.Iterable[_space_pb2.Array] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["actions", b"actions", "chart", b"chart", "distances", b"distances", "routes", b"routes"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___PlanResponse: _TypeAlias = PlanResponse  # noqa: Y015
+
+@_typing.final
+class GetChartRequest(_message.Message):
+    """Asks for a chart."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    RUN_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def run(self) -> Global___RunRef: ...
+    def __init__(
+        self,
+        *,
+        run: Global___RunRef | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["run", b"run"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["run", b"run"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetChartRequest: _TypeAlias = GetChartRequest  # noqa: Y015
+
+@_typing.final
+class GetChartResponse(_message.Message):
+    """A part of the chart."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PART_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def part(self) -> _plan_pb2.ChartPart: ...
+    def __init__(
+        self,
+        *,
+        part: _plan_pb2.ChartPart | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["part", b"part"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["part", b"part"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetChartResponse: _TypeAlias = GetChartResponse  # noqa: Y015
+
+@_typing.final
+class GetWaysRequest(_message.Message):
+    """Asks for the ways to some nodes."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    RUN_FIELD_NUMBER: _builtins.int
+    CHART_FIELD_NUMBER: _builtins.int
+    GOALS_FIELD_NUMBER: _builtins.int
+    chart: _builtins.str
+    @_builtins.property
+    def run(self) -> Global___RunRef: ...
+    @_builtins.property
+    def goals(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """Distinct nodes."""
+
+    def __init__(
+        self,
+        *,
+        run: Global___RunRef | None = ...,
+        chart: _builtins.str = ...,
+        goals: _abc.Iterable[_builtins.int] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["run", b"run"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["chart", b"chart", "goals", b"goals", "run", b"run"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetWaysRequest: _TypeAlias = GetWaysRequest  # noqa: Y015
+
+@_typing.final
+class GetWaysResponse(_message.Message):
+    """A part of a way."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PART_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def part(self) -> _plan_pb2.WayPart: ...
+    def __init__(
+        self,
+        *,
+        part: _plan_pb2.WayPart | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["part", b"part"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["part", b"part"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetWaysResponse: _TypeAlias = GetWaysResponse  # noqa: Y015

@@ -130,6 +130,21 @@ class DavfServiceStub:
                 request_serializer=davf_dot_v1_dot_service__pb2.EvaluateTableRequest.SerializeToString,
                 response_deserializer=davf_dot_v1_dot_service__pb2.EvaluateTableResponse.FromString,
                 _registered_method=True)
+        self.Plan = channel.unary_unary(
+                '/davf.v1.DavfService/Plan',
+                request_serializer=davf_dot_v1_dot_service__pb2.PlanRequest.SerializeToString,
+                response_deserializer=davf_dot_v1_dot_service__pb2.PlanResponse.FromString,
+                _registered_method=True)
+        self.GetChart = channel.unary_stream(
+                '/davf.v1.DavfService/GetChart',
+                request_serializer=davf_dot_v1_dot_service__pb2.GetChartRequest.SerializeToString,
+                response_deserializer=davf_dot_v1_dot_service__pb2.GetChartResponse.FromString,
+                _registered_method=True)
+        self.GetWays = channel.unary_stream(
+                '/davf.v1.DavfService/GetWays',
+                request_serializer=davf_dot_v1_dot_service__pb2.GetWaysRequest.SerializeToString,
+                response_deserializer=davf_dot_v1_dot_service__pb2.GetWaysResponse.FromString,
+                _registered_method=True)
 
 
 class DavfServiceServicer:
@@ -270,6 +285,27 @@ class DavfServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def Plan(self, request, context):
+        """Answers how to get from observations to goals: the distances, the actions and the routes.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetChart(self, request, context):
+        """Sends the chart of all that is durable, for a client that plans each step by itself.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetWays(self, request, context):
+        """Sends the ways to some nodes of a chart, in order. NOT_FOUND if the chart is no longer held.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_DavfServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -367,6 +403,21 @@ def add_DavfServiceServicer_to_server(servicer, server):
                     servicer.EvaluateTable,
                     request_deserializer=davf_dot_v1_dot_service__pb2.EvaluateTableRequest.FromString,
                     response_serializer=davf_dot_v1_dot_service__pb2.EvaluateTableResponse.SerializeToString,
+            ),
+            'Plan': grpc.unary_unary_rpc_method_handler(
+                    servicer.Plan,
+                    request_deserializer=davf_dot_v1_dot_service__pb2.PlanRequest.FromString,
+                    response_serializer=davf_dot_v1_dot_service__pb2.PlanResponse.SerializeToString,
+            ),
+            'GetChart': grpc.unary_stream_rpc_method_handler(
+                    servicer.GetChart,
+                    request_deserializer=davf_dot_v1_dot_service__pb2.GetChartRequest.FromString,
+                    response_serializer=davf_dot_v1_dot_service__pb2.GetChartResponse.SerializeToString,
+            ),
+            'GetWays': grpc.unary_stream_rpc_method_handler(
+                    servicer.GetWays,
+                    request_deserializer=davf_dot_v1_dot_service__pb2.GetWaysRequest.FromString,
+                    response_serializer=davf_dot_v1_dot_service__pb2.GetWaysResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -883,6 +934,87 @@ class DavfService:
             '/davf.v1.DavfService/EvaluateTable',
             davf_dot_v1_dot_service__pb2.EvaluateTableRequest.SerializeToString,
             davf_dot_v1_dot_service__pb2.EvaluateTableResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Plan(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/davf.v1.DavfService/Plan',
+            davf_dot_v1_dot_service__pb2.PlanRequest.SerializeToString,
+            davf_dot_v1_dot_service__pb2.PlanResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetChart(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/davf.v1.DavfService/GetChart',
+            davf_dot_v1_dot_service__pb2.GetChartRequest.SerializeToString,
+            davf_dot_v1_dot_service__pb2.GetChartResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetWays(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/davf.v1.DavfService/GetWays',
+            davf_dot_v1_dot_service__pb2.GetWaysRequest.SerializeToString,
+            davf_dot_v1_dot_service__pb2.GetWaysResponse.FromString,
             options,
             channel_credentials,
             insecure,

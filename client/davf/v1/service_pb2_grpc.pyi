@@ -73,6 +73,12 @@ class DavfServiceStub:
     """Sends a table in parts, each well below gRPC's 4 MiB default."""
     EvaluateTable: _grpc.UnaryUnaryMultiCallable[_service_pb2.EvaluateTableRequest, _service_pb2.EvaluateTableResponse]
     """Evaluates a table on the server."""
+    Plan: _grpc.UnaryUnaryMultiCallable[_service_pb2.PlanRequest, _service_pb2.PlanResponse]
+    """Answers how to get from observations to goals: the distances, the actions and the routes."""
+    GetChart: _grpc.UnaryStreamMultiCallable[_service_pb2.GetChartRequest, _service_pb2.GetChartResponse]
+    """Sends the chart of all that is durable, for a client that plans each step by itself."""
+    GetWays: _grpc.UnaryStreamMultiCallable[_service_pb2.GetWaysRequest, _service_pb2.GetWaysResponse]
+    """Sends the ways to some nodes of a chart, in order. NOT_FOUND if the chart is no longer held."""
 
 @_typing.type_check_only
 class DavfServiceAsyncStub(DavfServiceStub):
@@ -119,6 +125,12 @@ class DavfServiceAsyncStub(DavfServiceStub):
     """Sends a table in parts, each well below gRPC's 4 MiB default."""
     EvaluateTable: _aio.UnaryUnaryMultiCallable[_service_pb2.EvaluateTableRequest, _service_pb2.EvaluateTableResponse]  # type: ignore[assignment]
     """Evaluates a table on the server."""
+    Plan: _aio.UnaryUnaryMultiCallable[_service_pb2.PlanRequest, _service_pb2.PlanResponse]  # type: ignore[assignment]
+    """Answers how to get from observations to goals: the distances, the actions and the routes."""
+    GetChart: _aio.UnaryStreamMultiCallable[_service_pb2.GetChartRequest, _service_pb2.GetChartResponse]  # type: ignore[assignment]
+    """Sends the chart of all that is durable, for a client that plans each step by itself."""
+    GetWays: _aio.UnaryStreamMultiCallable[_service_pb2.GetWaysRequest, _service_pb2.GetWaysResponse]  # type: ignore[assignment]
+    """Sends the ways to some nodes of a chart, in order. NOT_FOUND if the chart is no longer held."""
 
 class DavfServiceServicer(metaclass=_abc_1.ABCMeta):
     """Keeps a graph of transitions for each run, and turns it into value tables on request."""
@@ -276,5 +288,29 @@ class DavfServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_service_pb2.EvaluateTableResponse, _abc.Awaitable[_service_pb2.EvaluateTableResponse]]:
         """Evaluates a table on the server."""
+
+    @_abc_1.abstractmethod
+    def Plan(
+        self,
+        request: _service_pb2.PlanRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_service_pb2.PlanResponse, _abc.Awaitable[_service_pb2.PlanResponse]]:
+        """Answers how to get from observations to goals: the distances, the actions and the routes."""
+
+    @_abc_1.abstractmethod
+    def GetChart(
+        self,
+        request: _service_pb2.GetChartRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_abc.Iterator[_service_pb2.GetChartResponse], _abc.AsyncIterator[_service_pb2.GetChartResponse]]:
+        """Sends the chart of all that is durable, for a client that plans each step by itself."""
+
+    @_abc_1.abstractmethod
+    def GetWays(
+        self,
+        request: _service_pb2.GetWaysRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_abc.Iterator[_service_pb2.GetWaysResponse], _abc.AsyncIterator[_service_pb2.GetWaysResponse]]:
+        """Sends the ways to some nodes of a chart, in order. NOT_FOUND if the chart is no longer held."""
 
 def add_DavfServiceServicer_to_server(servicer: DavfServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

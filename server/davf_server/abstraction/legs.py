@@ -93,7 +93,7 @@ class Legs:
         Short loops are the likeliest to be real, and cutting them gathers evidence for the rest.
         If the leg shows that look-alikes exist, a long loop needs some.
         """
-        if self._hides_progress:
+        if self.hides_progress:
             return np.arange(leg.start, leg.stop)
         labels = self._labels(leg)
         labels[-1] = -1
@@ -137,7 +137,7 @@ class Legs:
         return group(points, min(2 * float(noise), _stride(points) / 2) + 1e-4)
 
     @cached_property
-    def _hides_progress(self) -> bool:
+    def hides_progress(self) -> bool:
         """Whether rewards depend on the past, so that what looks like a loop may be a stride."""
         return not (self._exact or self._thumbnails) and explain(self.steps, False) is not None
 

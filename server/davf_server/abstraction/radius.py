@@ -117,7 +117,7 @@ def _join(steps: Steps, tails: Ints, heads: Ints) -> Graph:
         starts=np.bincount(steps.start_rows, minlength=count).astype(np.float64),
         goals=np.bincount(steps.tails[steps.goals], minlength=count).astype(np.float64),
         tails=tails,
-        actions=steps.actions[own].astype(np.int32)[tails],
+        actions=steps.indexed().actions[own].astype(np.int32)[tails],
         heads=np.concatenate([steps.tails + 1, heads[apart]], dtype=np.int32),
         terminated=(ended & leaves)[tails],
         counts=counts,

@@ -123,4 +123,6 @@ def _directions(width: int) -> tuple[Ints, Floats]:
     ways = [(axis, axis, 0.0) for axis in range(width)]
     ways += [(*pair, angle) for pair in pairs for angle in angles]
     table = np.array(ways).reshape(-1, 3)
-    return table[:, :2].astype(np.int64), np.column_stack([np.cos(table[:, 2]), np.sin(table[:, 2])])
+    return table[:, :2].astype(np.int64), np.column_stack(
+        [np.cos(table[:, 2]), np.sin(table[:, 2])]
+    )

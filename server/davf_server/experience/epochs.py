@@ -77,7 +77,7 @@ class Epochs:
             self.tallies[epoch].goals += found
         self.prune(in_use)
         for epoch in self.tallies.keys() & set(epochs.tolist()):
-            self._content(epoch).add(steps.select(epochs == epoch).indexed())
+            self._content(epoch).add(steps.select(epochs == epoch))
 
     def reset(self) -> None:
         """Open a new epoch on request."""
@@ -130,7 +130,7 @@ class Epochs:
     def growth(self, steps: Steps) -> tuple[int, int]:
         """Return how many exact nodes and edges some steps would add to the current epoch."""
         content = self._content(self.current)
-        return content.growth(steps.indexed()) if isinstance(content, ExactGraph) else (0, 0)
+        return content.growth(steps) if isinstance(content, ExactGraph) else (0, 0)
 
     def arrays(self) -> dict[str, AnyArray]:
         """Return every epoch's content as arrays named `epoch/column`."""

@@ -31,7 +31,7 @@ class ExactGraph:
         """Count some transitions."""
         nodes = self._nodes.add(canonical(steps.observations))
         tails, heads = nodes[steps.tails], nodes[steps.tails + 1]
-        edges = self._edges.add(_edge_keys(tails, steps.actions, heads, steps.terminal))
+        edges = self._edges.add(_edge_keys(tails, steps.indexed().actions, heads, steps.terminal))
         paid = steps.rewards != 0
         self._starts.add(nodes[steps.start_rows], 1.0)
         self._goals.add(tails[steps.goals], 1.0)

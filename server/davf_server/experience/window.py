@@ -8,6 +8,7 @@ from davf.arrays import Bools
 from davf_server.experience.episodes import cut, step_indices
 from davf_server.experience.steps import Steps
 
+_ACTION_BYTES = 512 << 20  # Actions that would take more are not kept.
 _MAX_PARTS = 1024  # Tiny batches cost more in array headers than in data,
 _CUT_APART = 32  # and past this many, cutting each costs more than joining them first.
 
@@ -24,6 +25,10 @@ class Window:
         """Take in a batch. Evicting only at twice the capacity keeps this cheap."""
         if not len(steps.rewards):
             return
+        if steps.actions[:1].nbytes * self.capacity > _ACTION_BYTES:
+            steps = steps.indexed()
+        if self._parts and self._parts[-1].actions.ndim < steps.actions.ndim:
+            self._parts = [_unknown_actions(part, steps.actions.shape[1]) for part in self._parts]
         self._parts.append(steps.select(steps.lengths > 0))
         self._held += len(steps.rewards)
         if self._held > 2 * self.capacity:
@@ -64,6 +69,11 @@ class Window:
         keep[reserved] = True
         keep[np.flatnonzero(~keep)[len(reserved) - self.capacity :]] = True
         return keep
+
+
+def _unknown_actions(steps: Steps, width: int) -> Steps:
+    """Stores of format 4 and before hold 0 in place of each action that cannot be listed."""
+    return replace(steps, actions=np.full((len(steps.rewards), width), np.nan, np.float32))
 
 
 def _near_goal(steps: Steps, reach: int) -> Bools:

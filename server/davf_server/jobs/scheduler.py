@@ -21,9 +21,10 @@ from davf_server.abstraction.nodes import Abstraction
 from davf_server.experience.epochs import Snapshot
 from davf_server.jobs.pool import Pool
 from davf_server.jobs.request import Request
-from davf_server.jobs.task import Outcome, RoutesTask, Task
+from davf_server.jobs.task import AtlasTask, Outcome, RoutesTask, Task
 from davf_server.objective.named import Names
 from davf_server.objective.problem import Memo
+from davf_server.readout.ways import Atlas
 from davf_server.runs.keeper import Keeper
 from davf_server.runs.run import Run
 from davf_server.store.damage import named_table
@@ -140,6 +141,20 @@ class Scheduler:
 
         routes: Routes = await self._pool.run("routes", prepare, _size(run))
         return routes
+
+    async def atlas(self, run: Run) -> Atlas:
+        """Return what a planner needs of all that a run has committed."""
+
+        async def prepare() -> AtlasTask:
+            content = (await self._snapshot(run, Options())).content
+            # Actions that cannot be listed are in no graph and not in every window.
+            if content.actions.ndim == 1 and not run.spec.actions.action_count:
+                trail, *_ = await self._keeper.submit(run.trail, run)
+                content = trail.steps if trail else content
+            return AtlasTask(run.spec, content)
+
+        atlas: Atlas = await self._pool.run("atlas", prepare, _size(run))
+        return atlas
 
     async def close(self, reason: DavfError) -> None:
         """Cancel every job, and stop the workers."""

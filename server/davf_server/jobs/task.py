@@ -5,9 +5,11 @@ from typing import TypeAlias
 
 from davf.arrays import AnyArray
 from davf.diffusion import Options
+from davf.graph import Graph
 from davf.records import RewardProfile
 from davf.v1 import table_pb2
 from davf_server.experience.epochs import Snapshot
+from davf_server.experience.steps import Steps
 from davf_server.experience.trail import Recent
 from davf_server.objective.named import Names
 from davf_server.objective.problem import Memo
@@ -35,7 +37,15 @@ class RoutesTask:
     transitions: int
 
 
-AnyTask: TypeAlias = Task | RoutesTask
+@dataclass(frozen=True, eq=False)
+class AtlasTask:
+    """All that a run's planner depends on."""
+
+    spec: Spec
+    content: Graph | Steps
+
+
+AnyTask: TypeAlias = Task | RoutesTask | AtlasTask
 
 
 @dataclass(frozen=True, eq=False)

@@ -74,7 +74,9 @@ def _gap(lows: Floats, highs: Floats) -> tuple[float, float]:
         return 0.0, 0.0
     reached, below = least, 0.0
     for step in np.argsort(lows):
-        is_deep = below > _DEPTH * (reached - least) and total - below > _DEPTH * (most - lows[step])
+        is_deep = below > _DEPTH * (reached - least) and total - below > _DEPTH * (
+            most - lows[step]
+        )
         if lows[step] > reached > least and is_deep:
             return (reached + lows[step]) / 2, lows[step] - reached
         reached, below = max(reached, highs[step]), below + highs[step] - lows[step]

@@ -69,7 +69,9 @@ def choose_routes(
         chosen.append((tree[taught], _EXPLORING * shares[taught]))
         if (room := room - int(taught.sum())) <= 0:
             break
-    return _join(legs.steps, layouts, chosen, reaching, float(lead * (1 - profile.density)))
+    # A route that cannot be shortened is an episode that the learner has learnt from already.
+    lead *= (1 - profile.density) * (not legs.hides_progress)
+    return _join(legs.steps, layouts, chosen, reaching, float(lead))
 
 
 def _join(

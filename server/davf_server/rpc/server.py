@@ -23,6 +23,7 @@ from davf_server.kernels.keys import number
 from davf_server.rpc.diffusions import DiffusionCalls
 from davf_server.rpc.graphs import GraphCalls
 from davf_server.rpc.guard import Guard
+from davf_server.rpc.plans import PlanCalls
 from davf_server.rpc.runs import RunCalls
 from davf_server.rpc.tables import TableCalls
 from davf_server.runs.registry import Registry
@@ -39,12 +40,13 @@ _OPTIONS = [
 ]
 
 
-class _Servicer(RunCalls, GraphCalls, DiffusionCalls, TableCalls):
+class _Servicer(RunCalls, GraphCalls, DiffusionCalls, TableCalls, PlanCalls):
     def __init__(self, registry: Registry, scheduler: Scheduler) -> None:
         RunCalls.__init__(self, registry, scheduler)
         GraphCalls.__init__(self, registry, scheduler)
         DiffusionCalls.__init__(self, registry, scheduler)
         TableCalls.__init__(self, registry)
+        PlanCalls.__init__(self, registry, scheduler)
 
 
 @asynccontextmanager

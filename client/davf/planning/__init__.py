@@ -1,0 +1,1 @@
+"""Ways to any goal through a run's graph."""
