@@ -24,6 +24,7 @@ AGENTS = {
     "served": Entry(
         "levels.served:train_served", "samples from the served network; discrete actions"
     ),
+    "planner": Entry("mazes.online:follow_planner", "asks the planner; goal environments"),
     "rbf": Entry("continuous.agents:train_rbf", "the paper's MountainCar actor-critic, likewise"),
 }
 
@@ -45,6 +46,11 @@ EXPERIMENTS = {
     "minigrid-race": Entry(
         "levels.experiments:RACE", "four agents on one of those, in two minutes"
     ),
+    "maze-logs": Entry(
+        "mazes.experiments:LOGS", "the planner on OGBench and PointMaze; needs mazes"
+    ),
+    "maze-online": Entry("mazes.experiments:ONLINE", "PointMaze with a new goal each episode"),
+    "maze-dimensions": Entry("mazes.dimensions:DIMENSIONS", "where the planner stops working"),
     "minigrid-tuning": Entry("levels.experiments:TUNING", "tunes the rivals of `minigrid`"),
     "generated-tuning": Entry("generated.experiments:TUNING", "tunes the tabular learners"),
     "mountain-car-tuning": Entry("continuous.experiments:TUNE_ACTOR_CRITIC", "tunes the rivals"),

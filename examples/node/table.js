@@ -68,15 +68,20 @@ function exactShares(nodes) {
   };
 }
 
-function nearestShares({ scales, neighbours, power, reach }, nodes) {
+function nearestShares({ scales, neighbours, power, reach, walls = [] }, nodes) {
   const distance = (a, b) =>
     sum(scales.map((scale, i) => Math.abs(scale * (Number(a[i]) - Number(b[i]))) ** power)) **
     (1 / power);
   return (row) => {
-    const nearest = nodes
+    const near = nodes
       .map((other, node) => ({ node, distance: distance(row, other) }))
       .sort((a, b) => a.distance - b.distance)
-      .slice(0, neighbours + 1);
+      .slice(0, Math.max(32, neighbours + 1));
+    const here = walls.filter((wall) => wall.nodes.includes(near[0].node));
+    const side = ({ normal, offset }, point) => dot(normal, point) > offset;
+    const hidden = ({ node }) => here.some((wall) => side(wall, row) !== side(wall, nodes[node]));
+    const behind = near.filter(hidden).map(({ node }) => ({ ...near.at(-1), node }));
+    const nearest = [...near.filter((each) => !hidden(each)), ...behind].slice(0, neighbours + 1);
     const used = nearest.slice(0, Math.max(1, nearest.length - 1));
     const gaps = used.map(({ distance }) => nearest.at(-1).distance - distance);
     const weight = (i) => (gaps[0] ? gaps[i] / sum(gaps) : 1 / used.length);
@@ -88,7 +93,6 @@ function nearestShares({ scales, neighbours, power, reach }, nodes) {
 function historyShares(rule) {
   const { current, summed, perStep, positions } = rule.history;
   const share = nearestShares(rule, positions.map((position) => [position]));
-  const dot = (weights, row) => sum(weights.map((weight, i) => weight * Number(row[i])));
   let drift = -perStep;
   return (row) => {
     drift += dot(summed, row) + perStep;
@@ -109,6 +113,10 @@ function castsOf(space) {
 function cut(elements, rows) {
   const width = elements.length / rows;
   return Array.from({ length: rows }, (_, row) => elements.slice(row * width, (row + 1) * width));
+}
+
+function dot(weights, row) {
+  return sum(weights.map((weight, i) => weight * Number(row[i])));
 }
 
 function sum(numbers) {

@@ -11,7 +11,7 @@ from davf.diffusion import Options
 from davf.errors import InvalidInput, NotReady
 from davf.graph import Graph
 from davf.layout import Layout
-from davf.planning.goals import Goals
+from davf.planning.goals import Goals, has_goals
 from davf.routes import Routes
 from davf_server.abstraction import regions
 from davf_server.abstraction.churn import churn
@@ -31,6 +31,7 @@ from davf_server.objective import equation, undirected
 from davf_server.objective.named import apply_names
 from davf_server.objective.problem import Problem, Report
 from davf_server.objective.rewards import arriving
+from davf_server.readout.hindsight import planned_routes
 from davf_server.readout.routes import choose_routes
 from davf_server.readout.shaping import shape
 from davf_server.readout.table import encode_table
@@ -79,13 +80,16 @@ def diffuse(task: Task, report: Report) -> Outcome:
     return Outcome(header, parts, solution.losses, nodes.landmarks, memo)
 
 
-def routes(task: RoutesTask, _: Report) -> Routes:
+def routes(task: RoutesTask, report: Report) -> Routes:
     """Turn a run's latest episodes into routes."""
     spec = task.spec
     layouts = spec.observations, spec.actions
     if task.trail is None:
         return Routes.from_parts([], *layouts)
     legs = Legs(task.trail, spec.thumbnails, spec.nodes == "exact")
+    if has_goals(spec.observations) and not spec.thumbnails:
+        planner = atlas(AtlasTask(spec, legs.steps), report)
+        return planned_routes(legs, planner, task.profile.density, task.transitions)
     return choose_routes(legs, layouts, task.profile, spec.gamma, task.transitions)
 
 

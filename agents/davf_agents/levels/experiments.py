@@ -14,8 +14,9 @@ from davf_agents.experiment.plan import Experiment, Outcome, Trial
 from davf_agents.levels.learner import ppo
 from davf_agents.levels.rivals import EpisodicBonus, RLeXplore
 from davf_agents.levels.served import sample_served
-from davf_agents.levels.tasks import COPIES, TASKS, Score, make
+from davf_agents.levels.tasks import COPIES, TASKS, make
 from davf_agents.runs import Runs
+from davf_agents.scoring import Score
 from davf_agents.training import Finished
 
 

@@ -1,19 +1,16 @@
 """The MiniGrid tasks, and when one counts as solved. They need the `minigrid` package."""
 
-from collections import deque
-from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import gymnasium as gym
 import numpy as np
 from minigrid.wrappers import ImgObsWrapper, RGBImgPartialObsWrapper
 
-from davf_agents.training import Finished
+from davf_agents.scoring import Score, Scored
 
 Env = gym.Env[Any, Any]
 
 COPIES = 16
-_LAST, _NEEDED = 100, 90
 
 
 class Task(NamedTuple):
@@ -42,22 +39,11 @@ TASKS = {
 }
 
 
-@dataclass
-class Score:
-    """What all the copies of a task have done."""
-
-    budget: int
-    steps: int = 0
-    solved: int | None = None
-    """The steps by which 90 of the last 100 episodes had succeeded."""
-    wins: deque[bool] = field(default_factory=lambda: deque(maxlen=_LAST))
-
-
 def make(task: Task, score: Score) -> Env:
     """Return a copy of a task that raises `Finished` once it is solved or out of steps."""
     env = gym.make(f"MiniGrid-{task.level}", disable_env_checker=True)
     env = ImgObsWrapper(RGBImgPartialObsWrapper(env) if task.pixels else env)  # type: ignore[no-untyped-call]
-    return _Scored(_Noisy(env, task.noise) if task.noise else env, score)
+    return Scored(_Noisy(env, task.noise) if task.noise else env, score)
 
 
 class _Noisy(gym.ObservationWrapper[Any, Any, Any]):
@@ -68,20 +54,3 @@ class _Noisy(gym.ObservationWrapper[Any, Any, Any]):
     def observation(self, observation: Any) -> Any:
         noise = self._noise * self.np_random.standard_normal(observation.shape, np.float32)
         return np.rint(observation + noise).clip(0, 255).astype(np.uint8)
-
-
-class _Scored(gym.Wrapper[Any, Any, Any, Any]):
-    def __init__(self, env: Env, score: Score) -> None:
-        super().__init__(env)
-        self._score = score
-
-    def step(self, action: Any) -> Any:
-        score = self._score
-        if score.solved or score.steps >= score.budget:
-            raise Finished
-        _, reward, terminated, truncated, _ = step = self.env.step(action)
-        score.steps += 1
-        if terminated or truncated:
-            score.wins.append(float(reward) > 0)
-            score.solved = score.steps if sum(score.wins) >= _NEEDED else None
-        return step

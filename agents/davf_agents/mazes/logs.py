@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from functools import cache
-from itertools import islice
+from pathlib import Path
 from typing import Any, TypeAlias
 
 import gymnasium as gym
@@ -13,15 +13,15 @@ from scipy.spatial.distance import cdist
 from davf.arrays import AnyArray
 
 STEPS = 1_000_000
+_FOLDER = Path("results/logs")
 _NOISE = 0.5
 _STITCH_CELLS = 4
 
 Log: TypeAlias = dict[str, AnyArray]
-"""OGBench's layout: `terminals` marks each episode's last observation."""
 
 
 def ogbench_log(maze: str, kind: str, seed: int) -> Log:
-    """Return a *navigate* or *stitch* log of an OGBench pointmaze."""
+    """Return a *navigate* or *stitch* log of an OGBench pointmaze, in OGBench's layout."""
     length = 201 if kind == "stitch" else 2001 if maze == "giant" else 1001
     env = gym.make(f"ogbench:pointmaze-{maze}-v0", length, terminate_at_goal=False)
     inner: Any = env.unwrapped
@@ -64,28 +64,38 @@ def point_maze(name: str, **settings: Any) -> gym.Env[Any, Any]:
     return gym.make(f"gymnasium_robotics:PointMaze_{name}-v3", continuing_task=False, **settings)
 
 
-def point_maze_steps(name: str, seed: int) -> Iterator[tuple[Any, ...]]:
-    """Yield D4RL's kind of steps, as `Writer.step` takes them: a noisy controller tours goals."""
+def point_maze_log(name: str, seed: int) -> Log:
+    """Return D4RL's kind of log: one long episode, in which a noisy controller tours goals."""
     env = gym.make(f"gymnasium_robotics:PointMaze_{name}-v3", STEPS, reset_target=True)
     maze: Any = env.unwrapped.maze  # type: ignore[attr-defined]
     cells, apart = _cells(np.array(maze.maze_map) != 1)
     centres = np.array([maze.cell_rowcol_to_xy(cell) for cell in cells])
-    random = np.random.default_rng(seed)
+    random, rows = np.random.default_rng(seed), []
+    seen, _ = env.reset(seed=seed)
+    for _step in range(STEPS):
+        place, speed, goal = seen["achieved_goal"], seen["observation"][2:], seen["desired_goal"]
+        here, there = cdist([place, goal], centres).argmin(axis=1)
+        onwards = np.where(apart[here] == 1, apart[there], np.inf).argmin()
+        target = goal if here == there else centres[onwards]
+        push = (10 * (target - place) - speed).clip(-1, 1) + random.normal(0, _NOISE, 2)
+        rows.append((seen["observation"], action := push.clip(-1, 1).astype(np.float32), goal))
+        seen, *_ = env.step(action)
+    observations, actions, goals = map(np.array, zip(*rows, strict=True))
+    return {"observations": observations, "actions": actions, "goals": goals}
 
-    def steps() -> Iterator[tuple[Any, ...]]:
-        seen, _ = env.reset(seed=seed)
-        while True:
-            place, speed = seen["achieved_goal"], seen["observation"][2:]
-            here, there = cdist([place, seen["desired_goal"]], centres).argmin(axis=1)
-            onwards = np.where(apart[here] == 1, apart[there], np.inf).argmin()
-            target = seen["desired_goal"] if here == there else centres[onwards]
-            push = (10 * (target - place) - speed).clip(-1, 1) + random.normal(0, _NOISE, 2)
-            action = push.clip(-1, 1).astype(np.float32)
-            after, reward, *_ = env.step(action)
-            yield seen, action, reward, after
-            seen = after
 
-    return islice(steps(), STEPS)
+def saved_log(task: str, seed: int) -> Path:
+    """Return the file of a log such as `giant-stitch` or `PointMaze_Large`, made if need be."""
+    if not (path := _FOLDER / f"{task}-{seed}.npz").exists():
+        if task.startswith("PointMaze"):
+            log: Any = point_maze_log(task.partition("_")[2], seed)
+        else:
+            maze, kind = task.split("-")
+            log = ogbench_log(maze, kind, seed)
+        _FOLDER.mkdir(parents=True, exist_ok=True)
+        np.savez(unfinished := path.with_suffix(".part.npz"), **log)
+        unfinished.replace(path)
+    return path
 
 
 def _cells(free: AnyArray) -> tuple[list[tuple[int, int]], AnyArray]:

@@ -66,7 +66,7 @@ def _observations(given: list[str] | None, flag: str, layout: Layout) -> list[An
             places.append((flag, text))
     if not places:
         raise InvalidInput(f"{flag} {given[0]} holds no observations")
-    return [_observation(place, text, layout) for place, text in places]
+    return [read_observation(place, text, layout) for place, text in places]
 
 
 def _read(file: str) -> str:
@@ -78,7 +78,8 @@ def _read(file: str) -> str:
         raise InvalidInput(f"{file} is not UTF-8 text; put an observation on each line") from None
 
 
-def _observation(place: str, text: str, layout: Layout) -> Any:
+def read_observation(place: str, text: str, layout: Layout) -> Any:
+    """Read one observation from its row's numbers. `place` names it in errors."""
     words = text.translate(_PUNCTUATION).split()
     try:
         # Whole numbers must not pass through floats, which would round the large ones.

@@ -95,6 +95,9 @@ def _build() -> _Parser:
     _add_diffuse(command("diffuse", "diffuse:diffuse", "make a table of a run's values", epilog))
     summary = "write a log again with shaped rewards and values"
     _add_shape(command("shape", "shaping:shape", summary, epilog))
+    route = command("route", "routing:route", "print the waypoints from an observation to a goal")
+    route.add_argument("start", metavar="FROM", help="an observation such as 3,4")
+    route.add_argument("goal", metavar="TO", help="another, or a goal environment's desired_goal")
     summary = "write a run's values, episodes or graph to a file"
     epilog = passed + "those that shape a landmarks or radius graph."
     _add_export(command("export", "export:export", summary, epilog))

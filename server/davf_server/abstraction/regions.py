@@ -26,6 +26,7 @@ _MOST_NODES, _STEPS_PER_NODE = 4096, 32
 _STRIDE = 16
 _SAMPLE = 1 << 17
 _NEIGHBOURS = 4
+_JUMP, _POOLED = 4, 24  # A jump is so many times as long as a long step.
 _MOST_KINDS, _KINDS_PER_ELEMENT = 32, 4
 
 
@@ -43,7 +44,8 @@ class Regions:
     """[T] Whether each move ends the task, whatever its goal."""
     counts: Floats
     changes: AnyArray | None = None
-    """[T, width] What each move did to the observation, unless nodes are exact."""
+    """[T, width] Each move's scaled change, or 0 for a jump, unless nodes are exact."""
+    jumped: Bools | bool = False
 
 
 def of_graph(graph: Graph, actions: Layout, goals: Goals) -> Regions:
@@ -65,12 +67,36 @@ def of_steps(steps: Steps, actions: Layout, goals: Goals, exact: bool) -> Region
         tails, taken, ended = tails[~unknown], taken[~unknown], ended[~unknown]
     kinds, kind = _kinds(taken.astype(actions.dtype, copy=False))
     if exact:
-        (nodes, labels), rule, changes = _distinct(rows), None, None
-    else:
-        nodes, rule, labels = _landmarks(rows, tails, goals)
-        changes = rows[tails + 1] - rows[tails].astype(np.result_type(rows, np.float32))
-    moves = labels[tails], kind, labels[tails + 1], ended, np.ones(len(tails))
-    return Regions(nodes, rule, kinds, *moves, changes)
+        nodes, labels = _distinct(rows)
+        moves = labels[tails], kind, labels[tails + 1], ended, np.ones(len(tails))
+        return Regions(nodes, None, kinds, *moves)
+    nodes, rule, labels = _landmarks(rows, tails, goals)
+    changes = rows[tails + 1] - rows[tails].astype(np.result_type(rows, np.float32))
+    changes *= np.array(rule.scales)
+    lengths = np.linalg.norm(changes, axis=1)
+    jumped = lengths > max(_JUMP * np.quantile(lengths, 0.9), rule.reach)
+    changes[jumped] = 0
+    made, came, counts = _pool_jumps(rows[tails], jumped, rule)
+    moves = labels[tails[made]], kind[made], labels[tails[came] + 1], ended[came], counts
+    return Regions(nodes, rule, kinds, *moves, changes[made], jumped[made])
+
+
+def _pool_jumps(
+    starts: AnyArray, jumped: Bools, rule: table_pb2.Nearest
+) -> tuple[Ints, Ints, Floats]:
+    """Return pairs of a step and one whose outcome it might have had, and the chance of that.
+
+    Where a jump lands may be luck, and some node at the rim of a teleporter has only ever been
+    lucky. So a jump is taken to end like any of those that began nearest to it.
+    """
+    plain, jumps = np.flatnonzero(~jumped), np.flatnonzero(jumped)
+    if not len(jumps):
+        return plain, plain, np.ones(len(plain))
+    origins = NearestLookup(table_pb2.Nearest(scales=rule.scales, power=2), starts[jumps])
+    gaps, others = origins.search(starts[jumps], min(_POOLED, len(jumps)))
+    own, rank = np.nonzero(gaps <= rule.reach)
+    counts = np.append(np.ones(len(plain)), 1 / np.bincount(own)[own])
+    return np.append(plain, jumps[own]), np.append(plain, jumps[others[own, rank]]), counts
 
 
 def _distinct(rows: AnyArray) -> tuple[AnyArray, Ints]:

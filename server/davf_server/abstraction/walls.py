@@ -24,7 +24,7 @@ _PATCH_STEPS = (512, 128)  # Thin data need a wide patch, and corners a small on
 _PATCH_NODES, _BESIDE = 48, 9
 _NODES_PER_PATCH = 3
 _ALIKE = 0.7  # The cosine above which two planes may trace one wall.
-_OVERHANG = 3  # A wall goes on for so many landmarks past its evidence, which closes corners.
+_OVERHANG = 4  # A wall goes on for so many landmarks past its evidence, which closes corners.
 
 
 def find_walls(
@@ -73,11 +73,10 @@ class _Survey:
         self._points, self._centres, self._leaving = points, centres, np.split(rows, bounds[1:-1])
         apart, self._beside = KDTree(centres).query(centres, min(_BESIDE, len(centres)))
         self._spacing = apart[:, -1]
-        self._parted: set[int] = set()
         self._planes: list[tuple[AnyArray, float, dict[int, float]]] = []
 
     def follow(self, patch: Ints, normal: AnyArray, offset: float) -> None:
-        """Go along a plane, as far as it parts landmarks that had no wall, and a little more."""
+        """Go along a plane, as far as it parts landmarks that had no such wall, and a bit more."""
 
         @cache
         def misfit(node: int) -> float:
@@ -87,11 +86,11 @@ class _Survey:
             return float(np.mean(before != after)) if 0 < before.sum() < len(before) else 1.0
 
         is_near = np.abs(self._centres @ normal - offset) < self._spacing
-        queue = [(n, 0) for n in patch.tolist() if n not in self._parted and not misfit(n)]
+        parted = self._parted(normal)
+        queue = [(node, 0) for node in patch.tolist() if node not in parted and not misfit(node)]
         seen = {node for node, _ in queue}
         for node, overhang in queue:
-            if node not in self._parted and not misfit(node):
-                self._parted.add(node)
+            if node not in parted and not misfit(node):
                 overhang = 0
             if is_near[node] and overhang < _OVERHANG:
                 onwards = set(self._beside[node].tolist()) - seen
@@ -103,9 +102,12 @@ class _Survey:
     def planes(self) -> Iterator[tuple[AnyArray, float, list[int]]]:
         """Yield each plane with its landmarks, less those that a plane much like it parts."""
         for normal, offset, misfits in self._planes:
-            alike = (fits for other, _, fits in self._planes if abs(normal @ other) > _ALIKE)
-            parted = {node for fits in alike for node, misfit in fits.items() if not misfit}
+            parted = self._parted(normal)
             yield normal, offset, [n for n, m in misfits.items() if m in (0, 1) or n not in parted]
+
+    def _parted(self, normal: AnyArray) -> set[int]:
+        alike = (fits for other, _, fits in self._planes if abs(normal @ other) > _ALIKE)
+        return {node for fits in alike for node, misfit in fits.items() if not misfit}
 
 
 def _by_owner(tails: Ints, owners: Ints, count: int) -> tuple[Ints, Ints]:

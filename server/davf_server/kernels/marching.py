@@ -98,7 +98,9 @@ def _setbacks(outcomes: Rows, owners: Indices, penalties: Floats, old: Floats) -
 
 
 @_in_loop
-def _steps(outcomes: Rows, choice: Index, node: Index, result: Floats, last: Floats) -> tuple[float, int]:
+def _steps(
+    outcomes: Rows, choice: Index, node: Index, result: Floats, last: Floats
+) -> tuple[float, int]:
     """Return the steps that a choice takes if it does not fail, and its likeliest way forwards."""
     starts, heads, chances = outcomes
     total, forward, likeliest, onward = 1.0, 0.0, 0.0, -1

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.sparse import csc_array, csr_array
 from scipy.sparse.csgraph import connected_components
 
-from davf.arrays import AnyArray, Floats, Ints
+from davf.arrays import AnyArray, Bools, Floats, Ints
 from davf_server.abstraction.regions import Regions
 
 FAILURE = 1e6
@@ -15,7 +15,6 @@ FAILURE = 1e6
 
 _PRIOR = 10.0  # What an action does elsewhere counts as so many tries at each node.
 _ASTRAY = 0.02  # How often an action leads where it does not point.
-_JUMP = 4.0  # A longer move, in typical steps, says nothing of which way an action points.
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +28,8 @@ class Choices:
     actions: Ints
     penalties: Floats
     """[2N] What it costs to get to a node from which no route is known."""
+    perilous: Bools
+    """[N] The nodes at which a step has ended the task, or jumped."""
     aims: AnyArray | None = None
     """[N, K, width] The mean change of the observation, in scaled units, unless nodes are exact."""
 
@@ -51,20 +52,24 @@ def learn(regions: Regions) -> Choices:
     count, kinds = len(regions.nodes), len(regions.kinds)
     pairs = regions.tails.astype(np.int64) * kinds + regions.actions
     heads = regions.heads + count * regions.ended
-    left = heads != regions.tails
+    left, perilous = heads != regions.tails, np.zeros(count, bool)
+    perilous[regions.tails[regions.ended | regions.jumped]] = True
     if regions.nearest is None:
         tried, pairs = np.unique(pairs, return_inverse=True)
         chances = regions.counts / np.bincount(pairs, regions.counts)[pairs]
         outcomes = _matrix(chances[left], pairs[left], heads[left], (len(tried), 2 * count))
         owners, actions = np.divmod(tried, kinds)
-        return Choices(outcomes, owners.astype(np.int32), actions, np.full(2 * count, FAILURE))
+        penalties = np.full(2 * count, FAILURE)
+        return Choices(outcomes, owners.astype(np.int32), actions, penalties, perilous)
 
     scales = np.array(regions.nearest.scales, np.float32)
-    tries = np.bincount(pairs, minlength=count * kinds).reshape(count, kinds)
+    tries = np.bincount(pairs, regions.counts, count * kinds).reshape(count, kinds)
     aims = _aims(regions, pairs, tries, scales)
     keys, edges = np.unique(regions.tails[left] * (2 * count) + heads[left], return_inverse=True)
     tails, heads = np.divmod(keys, 2 * count)
-    taken = np.bincount(edges * kinds + regions.actions[left], minlength=len(keys) * kinds)
+    taken = np.bincount(
+        edges * kinds + regions.actions[left], regions.counts[left], len(keys) * kinds
+    )
     taken = taken.reshape(-1, kinds)
 
     # Where data are thin, credit each way out of a node to the kinds that point along it.
@@ -80,17 +85,16 @@ def learn(regions: Regions) -> Choices:
     shape = count * kinds, 2 * count
     outcomes = _matrix(chances.ravel(), rows.ravel(), heads.repeat(kinds), shape)
     owners, actions = np.divmod(np.arange(count * kinds, dtype=np.int32), kinds)
-    return Choices(outcomes, owners, actions, _penalties(tails, heads, tries.sum(axis=1)), aims)
+    penalties = _penalties(tails, heads, tries.sum(axis=1))
+    return Choices(outcomes, owners, actions, penalties, perilous, aims)
 
 
-def _aims(regions: Regions, pairs: Ints, tries: Ints, scales: AnyArray) -> AnyArray:
+def _aims(regions: Regions, pairs: Ints, tries: AnyArray, scales: AnyArray) -> AnyArray:
     """Fit a change as its node's drift plus its kind's effect, then let plenty of data differ."""
     assert regions.changes is not None
     sums = np.zeros((*tries.shape, len(scales)))
     for axis in np.flatnonzero(scales):
-        change = regions.changes[:, axis] * scales[axis]
-        limit = _JUMP * np.sqrt(np.square(change, dtype=np.float64).mean())
-        totals = np.bincount(pairs, change.clip(-limit, limit), tries.size)
+        totals = np.bincount(pairs, regions.changes[:, axis], tries.size)
         sums[:, :, axis] = totals.reshape(tries.shape)
     at_nodes, of_kinds = tries.sum(axis=1)[:, None] + 1, tries.sum(axis=0)[:, None] + 1e-9
     # With the drifts eliminated, the effects solve a system as small as there are kinds.
@@ -101,7 +105,7 @@ def _aims(regions: Regions, pairs: Ints, tries: Ints, scales: AnyArray) -> AnyAr
     return aims.astype(np.float32)  # type: ignore[no-any-return]
 
 
-def _penalties(tails: Ints, heads: Ints, visits: Ints) -> Floats:
+def _penalties(tails: Ints, heads: Ints, visits: AnyArray) -> Floats:
     """A dead end is feared as far as it was tried. One that was not is only where a log stops."""
     size = 2 * len(visits)
     _, parts = connected_components(

@@ -12,14 +12,14 @@ from davf_server.abstraction.legs import Leg, Legs
 from davf_server.experience.steps import Steps
 
 _STEPS, _EXPLORING_STEPS = 8192, 2048  # Routes are added until they hold so many.
-_LEGS = 128  # So many of the latest show how well the learner does.
+LATEST_LEGS = 128  # So many of the latest show how well the learner does.
 _WIDEST = 0.25  # The share of those whose exploring is imitated,
 _EXPLORING = 0.5  # with this weight beside a route to a goal,
 _TWIG = 1 / 32  # leaving out steps that open up less than this share of what they saw.
 # An action that has never been of use may be the next one needed, so no action may die out.
 # Among floats a policy's width sees to that, and random ones would only drag its mean.
-_DOUBT, _DOUBT_OF_EXPLORING = 0.05, 0.3
-_FULL_LEAD = 1 / 3  # Routes lead fully if the learner earns this much less than they do.
+DOUBT, _DOUBT_OF_EXPLORING = 0.05, 0.3
+FULL_LEAD = 1 / 3  # Routes lead fully if the learner earns this much less than they do.
 _PATIENCE = 1_000_000  # With no goal after so many steps, the lead is halved.
 
 _Route = tuple[Ints, Floats]
@@ -35,7 +35,7 @@ def choose_routes(
 ) -> Routes:
     """Return the latest routes to goals that beat the learner's returns, then the widest others."""
     judge = _Judge(legs, profile, gamma)
-    latest = list(islice((leg for leg in legs if leg.latest), _LEGS))
+    latest = list(islice((leg for leg in legs if leg.latest), LATEST_LEGS))
     decided = [leg for leg in latest if leg.decided]
     usual = float(np.mean([judge.earned(leg) for leg in decided] or [0.0]))
 
@@ -53,7 +53,7 @@ def choose_routes(
     if merits.any():
         # One large prize shows what can be had, however many small ones there are.
         ideal = np.average(worths, weights=np.square(gains / gains.max()))
-        lead = np.clip((ideal - usual) / (_FULL_LEAD * abs(ideal) + 1e-300), 0, 1)
+        lead = np.clip((ideal - usual) / (FULL_LEAD * abs(ideal) + 1e-300), 0, 1)
         weights = merits / merits[merits > 0].mean()
     else:
         lead = 0.0 if ways else 1 / (1 + (transitions / _PATIENCE) ** 2)
@@ -87,7 +87,7 @@ def _join(
         observation_rows=trail.observations[trail.tails[steps]],
         action_rows=layouts[1].from_index(actions) if actions.ndim == 1 else actions,
         weights=weights / weights.sum(),
-        doubts=lead * layouts[1].whole * np.where(reached, _DOUBT, _DOUBT_OF_EXPLORING),
+        doubts=lead * layouts[1].whole * np.where(reached, DOUBT, _DOUBT_OF_EXPLORING),
         routes=np.unique(numbers, return_inverse=True)[1].astype(np.int32),
         reached=reached,
         lead=lead if len(steps) else 0.0,

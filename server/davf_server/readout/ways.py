@@ -80,12 +80,14 @@ class Atlas:
         """
         chart, links, aims = self.chart, self.choices.links, self.choices.aims
         assert aims is not None
+        assert isinstance(chart.states, NearestLookup)
         assert isinstance(chart.places, NearestLookup)
         places = chart.nodes[:, chart.goals.had].astype(np.float64)
         gaps = (places[goal] - places) * chart.goal_scales
         lengths = np.linalg.norm(gaps, axis=1)
-        beside = np.sort(lengths[links[[goal]].indices])
-        within = lengths <= _HOMING_RANGE * (beside[(len(beside) - 1) // 2] if len(beside) else 0)
+        spacing = chart.states.search(chart.nodes[[goal]], min(4, len(places)))[0].max()
+        within = (lengths <= _HOMING_RANGE * spacing) & ~self.choices.perilous
+        within[goal] = True
         if goal in chart.places.walls.near:
             within &= ~chart.places.walls.between(goal, places[goal], np.arange(len(places)))
         near = np.flatnonzero(within)

@@ -27,7 +27,13 @@ class Marched(NamedTuple):
 
 def solve_way(choices: Choices, ends: Floats) -> Marched:
     """Return the way to wherever `ends`, the cost of finishing at each node, is finite."""
-    model = _rows(choices.outcomes), _rows(choices.causes), choices.owners.view(np.uint32), ends, choices.penalties
+    model = (
+        _rows(choices.outcomes),
+        _rows(choices.causes),
+        choices.owners.view(np.uint32),
+        ends,
+        choices.penalties,
+    )
     passes = _EXACT_PASSES if choices.aims is None else _ROUGH_PASSES
     result, chosen, onwards = march(*model, np.zeros((2, len(ends))))
     last, routed, pace, change = result, np.isfinite(result) & (result > 0), 1.0, np.inf

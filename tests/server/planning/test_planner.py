@@ -1,4 +1,5 @@
 import pickle
+from itertools import pairwise
 
 import gymnasium as gym
 import numpy as np
@@ -21,7 +22,7 @@ def logged(client, name, edges, states=64, actions=4):
 
 
 def chain(*states, action=0):
-    return [(a, action, b, False) for a, b in zip(states, states[1:], strict=False)]
+    return [(a, action, b, False) for a, b in pairwise(states)]
 
 
 @pytest.mark.parametrize("seed", range(6))
@@ -180,6 +181,6 @@ def test_other_languages_get_the_same_answers(client, name):
     assert plan([0, 1], [3], chart="gone").distances == [1, 2]
     with pytest.raises(davf.LimitExceeded, match="4096"):
         plan([0] * 4097, [3])
+    request = pb.GetWaysRequest(run=run.ref, chart=answer.chart, goals=[4])
     with pytest.raises(davf.InvalidInput, match="4 nodes"):
-        request = pb.GetWaysRequest(run=run.ref, chart=answer.chart, goals=[4])
         list(client.connection.stream("GetWays", request))
