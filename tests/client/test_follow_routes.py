@@ -12,6 +12,7 @@ from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 
 import davf
 from davf.sb3 import FollowRoutes
+from davf.sb3.likelihood import log_likelihood
 
 SCRIPT = Path(__file__).parents[2] / "examples/follow_routes.py"
 
@@ -56,7 +57,8 @@ def shared_server(server, monkeypatch):
 
 
 def success(run):
-    return np.mean([episode.total_reward for episode in run.episodes()[-50:]])
+    """The last 8 were cut short when training ended."""
+    return np.mean([episode.total_reward for episode in run.episodes()[-58:-8]])
 
 
 @pytest.mark.parametrize("learner", [PPO, A2C])
@@ -102,3 +104,13 @@ def test_the_script_that_uses_only_the_client_solves_a_small_door_and_key():
     command = [sys.executable, SCRIPT, "MiniGrid-DoorKey-5x5-v0", "40000"]
     last = subprocess.check_output(command, text=True).splitlines()[-1]
     assert int(last.split()[2]) >= 90
+
+
+def test_a_policy_that_imitates_its_own_clipped_actions_stays_as_it_is():
+    policy = PPO("MlpPolicy", Slope(), seed=0).policy
+    policy.action_net.bias.data += 1.5
+    inputs = torch.zeros(200_000, 1)
+    actions = policy(inputs)[0].detach().numpy().clip(-2, 2)
+    log_likelihood(policy, inputs, actions).mean().backward()
+    assert abs(policy.action_net.bias.grad.item()) < 0.01 < 1.5 - actions.mean()
+    assert policy.log_std.grad is None

@@ -206,3 +206,13 @@ def test_the_data_page_goes_from_a_log_to_a_table(command):
     for program in re.findall(r"```python\n(.*?)```", page, re.DOTALL):
         if "connect" not in program:
             exec(program, {})
+
+
+def test_route_prints_waypoints_or_says_that_there_are_none(command, client, name):
+    run = client.create_run(name, spaces.MultiDiscrete([3, 3]), spaces.Discrete(2))
+    with run.writer() as writer:
+        writer.add_episode([[0, 0], [0, 1], [0, 0], [1, 0], [2, 0]], [0, 0, 1, 1], [0] * 4, False)
+    lines = command("route", name, "0,1", "(2, 0)").splitlines()
+    assert lines == ["0,1", "0,0", "1,0", "2,0", "4 waypoints, about 3 steps."]
+    assert "no route is known" in command.fails("route", name, "2,0", "0,0")
+    assert "TO: an observation is 2 numbers" in command.fails("route", name, "0,0", "1")

@@ -88,3 +88,14 @@ def test_stitching_undoes_any_split(seed):
 def test_stitching_invents_no_step_across_a_jump():
     pieces = Steps.concatenate([episode([0, 1], [0]), episode([7, 8], [0], first_step=1)])
     assert_same(stitch(pieces), pieces)
+
+
+def test_float_actions_join_those_that_an_older_store_did_not_keep():
+    def steps(actions):
+        flags, one = np.zeros(2, bool), np.zeros(1, int)
+        return Steps(np.zeros((3, 1)), actions, np.zeros(2), flags, one + 2, one, one, flags[:1])
+
+    window = Window(10)
+    window.absorb(steps(np.zeros(2, np.int32)))
+    window.add(steps(np.float32([[1, 2], [3, 4]])))
+    np.testing.assert_array_equal(window.snapshot().actions, [[np.nan] * 2] * 2 + [[1, 2], [3, 4]])

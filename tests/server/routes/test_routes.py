@@ -187,3 +187,36 @@ def test_among_look_alikes_a_long_loop_is_cut_only_on_evidence(played, ambiguous
     views = [0, 1, 2, 1 if ambiguous else 3, 4, *range(10, 30), 4, 5]
     actions = [0] * 4 + [1] * 21 + [2]
     assert len(played([(views, actions, 1)]).routes()) == steps
+
+
+def test_loops_are_kept_and_nothing_leads_where_progress_is_hidden(client, name):
+    """The observation is a speed, and the reward is for the distance, which it does not show."""
+    run = client.create_run(name, spaces.Box(-9, 9, (1,)), spaces.Box(-1, 1, (1,)))
+    speeds = np.random.default_rng(0).normal(0.1, 1, (40, 101, 1)).astype("f")
+    beyond = speeds.cumsum(axis=1)[:, 1:, 0] > 12
+    with run.writer() as writer:
+        for seen, paid in zip(speeds, beyond, strict=True):
+            writer.add_episode(seen, np.zeros((100, 1)), 1.0 * paid, False)
+    routes = run.routes()
+    assert routes.lead == 0
+    starts = {seen.item() for seen in speeds[:, 0]}
+    ways = [routes.observations[routes.routes == n] for n in set(routes.routes[routes.reached])]
+    assert min(way.sum() for way in ways if way[0].item() in starts) > 12 - 4
+
+
+def test_in_a_goal_environment_routes_lead_to_places_that_were_never_a_goal(client, name):
+    keys, line = ("observation", "achieved_goal", "desired_goal"), spaces.Box(0, 10, (1,))
+    run = client.create_run(name, spaces.Dict(dict.fromkeys(keys, line)), spaces.Box(-1, 1, (1,)))
+    random = np.random.default_rng(0)
+    with run.writer() as writer:
+        for start in random.uniform(2, 8, 80):
+            pushes = random.uniform(-1, 1, (60, 1))
+            places = np.cumsum([[start], *pushes / 10], axis=0).clip(0, 9)
+            seen = dict(zip(keys, (places, places, np.full_like(places, 10)), strict=True))
+            writer.add_episode(seen, pushes, np.zeros(60), False)
+    routes = run.routes()
+    wish = routes.observations["desired_goal"] - routes.observations["achieved_goal"]
+    far = abs(wish) > 0.3
+    assert (routes.lead, routes.reached.all(), routes.doubts.any()) == (1, True, False)
+    assert far.sum() > 500
+    assert np.mean(np.sign(routes.actions[far]) == np.sign(wish[far])) > 0.98
