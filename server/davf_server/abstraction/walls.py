@@ -76,7 +76,7 @@ class _Survey:
         self._planes: list[tuple[AnyArray, float, dict[int, float]]] = []
 
     def follow(self, patch: Ints, normal: AnyArray, offset: float) -> None:
-        """Go along a plane, as far as it parts landmarks that had no such wall, and a bit more."""
+        """Go along a plane, a little farther than it parts landmarks that had no such wall."""
 
         @cache
         def misfit(node: int) -> float:

@@ -149,7 +149,7 @@ class Scheduler:
             content = (await self._snapshot(run, Options())).content
             # Actions that cannot be listed are in no graph and not in every window.
             if content.actions.ndim == 1 and not run.spec.actions.action_count:
-                trail, *_ = await self._keeper.submit(run.trail, run)
+                trail, *_ = await run.submit(run.trail)
                 content = trail.steps if trail else content
             return AtlasTask(run.spec, content)
 

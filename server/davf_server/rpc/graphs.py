@@ -64,12 +64,16 @@ class GraphCalls:
                 if transfer.parts is not None:
                     self._transfers.remove(transfer)
         raise LimitExceeded(
-            f"the server holds {MAX_SENDING_BYTES >> 20} MiB of graphs for their readers, and "
+            f"the server holds {self._room >> 20} MiB of graphs for their readers, and "
             "dropped this one as the slowest; ask again"
         )
+
+    @property
+    def _room(self) -> int:
+        return min(MAX_SENDING_BYTES, self._registry.keeper.memory.budget // 2)
 
     def _hold(self, transfer: _Transfer) -> None:
         held = self._transfers
         held.append(transfer)
-        while len(held) > _ALWAYS_SENT and sum(each.size for each in held) > MAX_SENDING_BYTES:
+        while len(held) > _ALWAYS_SENT and sum(each.size for each in held) > self._room:
             held.pop(0).parts = None

@@ -19,7 +19,7 @@ from davf_server.runs.registry import Registry
 from davf_server.runs.run import Run
 
 MAX_PLANNED = 4096
-_HELD, _HELD_BYTES = 64, 256 << 20
+_HELD = 64
 _PLANNER_BYTES = 4 << 20
 
 
@@ -105,17 +105,16 @@ class PlanCalls:
         return held
 
     async def _latest(self, run: Run) -> _Held:
-        revision = run.view.revision
+        revision = run.revision
         async with self._charting.setdefault(run, asyncio.Lock()):
             for chart, held in self._charts.items():
                 if held.run_id == run.id and held.revision >= revision:
                     return self._held(run, chart) or held
-            revision, atlas = run.view.revision, await self._scheduler.atlas(run)
+            revision, atlas = run.revision, await self._scheduler.atlas(run)
             held = _Held(run.id, revision, atlas, Planner(atlas, _PLANNER_BYTES))
             self._charts[atlas.chart.id] = held
-            while len(self._charts) > 1 and (
-                len(self._charts) > _HELD or self._bytes > _HELD_BYTES
-            ):
+            room = self._registry.keeper.memory.budget // 8
+            while len(self._charts) > 1 and (len(self._charts) > _HELD or self._bytes > room):
                 del self._charts[next(iter(self._charts))]
             return held
 
