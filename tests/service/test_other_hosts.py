@@ -21,6 +21,7 @@ NOT_ON_MACOS = """
 import os, socket
 for name in "fdatasync posix_fadvise posix_fallocate sched_getaffinity O_DIRECT O_TMPFILE".split():
     vars(os).pop(name, None)
+os.process_cpu_count = os.cpu_count  # As Python defines it where there is no sched_getaffinity.
 vars(socket).pop("AF_NETLINK", None)
 """
 ON_WINDOWS = """

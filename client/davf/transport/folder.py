@@ -98,8 +98,8 @@ class DataFolder:
                 return notice
             if time.monotonic() > deadline:
                 raise Unavailable(
-                    f"the data folder {self.path} is in use by a davf-server that does not say "
-                    "where it listens; stop it"
+                    f"the data folder {self.path} is in use by a davf-server that has not yet "
+                    "said where it listens; wait for it, or stop it"
                 )
             time.sleep(_POLL_SECONDS)
         self.withdraw()
