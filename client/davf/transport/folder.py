@@ -19,13 +19,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import IO
+from typing import IO, Literal
 
 from davf.errors import Unavailable
 
 _CHANGE_SECONDS = 60
 """How long a server may take to start or to stop."""
 _POLL_SECONDS = 0.02
+_How = Literal["shared", "wait", "try", "release"]
 
 
 @dataclass(frozen=True)
@@ -47,11 +48,11 @@ class DataFolder:
 
     def claim(self) -> IO[bytes] | None:
         """Become the server, until the file is closed. Return None if there is one."""
-        return self._lock("davf.lock", wait=False)
+        return self._lock("davf.lock", "try")
 
     def use(self) -> IO[bytes] | None:
         """Keep a server that was started on demand running, until the file is closed."""
-        return self._lock("davf.users", shared=True)
+        return self._lock("davf.users", "shared")
 
     def has_users(self) -> bool:
         """In one's turn, return whether any program uses the folder."""
@@ -59,7 +60,7 @@ class DataFolder:
 
     def withdraw_if_unused(self) -> None:
         """Never waits: whoever has the turn may be waiting for the server that calls this."""
-        if turn := self._lock("davf.turn", wait=False):
+        if turn := self._lock("davf.turn", "try"):
             with turn:
                 if not self.has_users():
                     self.withdraw()
@@ -67,7 +68,7 @@ class DataFolder:
     @contextmanager
     def turn(self) -> Iterator[None]:
         """Be the only one to look for the server, until the block ends."""
-        file = self._lock("davf.turn")
+        file = self._lock("davf.turn", "wait")
         assert file is not None
         try:
             yield
@@ -113,32 +114,32 @@ class DataFolder:
             self.server()
 
     def _is_locked(self, name: str) -> bool:
-        if file := self._lock(name, wait=False):
+        if file := self._lock(name, "try"):
             _unlock(file)
         return file is None
 
-    def _lock(self, name: str, *, shared: bool = False, wait: bool = True) -> IO[bytes] | None:
-        assert sys.platform != "win32"
-        import fcntl
-
+    def _lock(self, name: str, how: _How) -> IO[bytes] | None:
         file = open(self.path / name, "a+b", opener=_privately)  # noqa: SIM115
         try:
-            fcntl.flock(
-                file, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB * (not wait)
-            )
+            _flock(file, how)
         except BlockingIOError:
             file.close()
             return None
         return file
 
 
+def _flock(file: IO[bytes], how: _How) -> None:
+    if sys.platform != "win32":  # No server runs there, but the client must load.
+        from fcntl import LOCK_EX, LOCK_NB, LOCK_SH, LOCK_UN, flock
+
+        flags = {"shared": LOCK_SH, "wait": LOCK_EX, "try": LOCK_EX | LOCK_NB, "release": LOCK_UN}
+        flock(file, flags[how])
+
+
 def _unlock(file: IO[bytes]) -> None:
     """Closing alone would leave the lock with a child that another thread forked meanwhile."""
-    assert sys.platform != "win32"
-    import fcntl
-
     with file:
-        fcntl.flock(file, fcntl.LOCK_UN)
+        _flock(file, "release")
 
 
 def _privately(path: str, flags: int) -> int:
