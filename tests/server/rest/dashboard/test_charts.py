@@ -9,6 +9,7 @@ from playwright.sync_api import expect
 
 from tests.server.rest.dashboard.looking import (
     BLUE,
+    COLOURS,
     ORANGE,
     go_back,
     is_whole,
@@ -127,7 +128,7 @@ def test_an_address_shows_the_same_chart_later_and_elsewhere(new_page, sidecar, 
         expect(page.get_by_label("Smooth")).to_have_value("0.9")
         expect(page.get_by_label("Filter")).to_have_value(name)
         expect(curves.locator("[aria-pressed=true]")).to_have_text(["Log x", "Log y", "Length"])
-        picture = curves.locator("canvas").evaluate("canvas => canvas.toDataURL()")
+        picture = curves.locator("canvas").evaluate(COLOURS)
         return curves.locator(".legend").inner_html(), picture
 
     seen = look(page)
