@@ -12,7 +12,7 @@ from fastapi.staticfiles import StaticFiles
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, CollectorRegistry, generate_latest
 
 import davf
-from davf_server.rest import errors, events, runs, values
+from davf_server.rest import errors, events, planning, runs, values
 from davf_server.rest.backend import Backend, Server
 from davf_server.rest.bodies import Connection, Health
 from davf_server.rest.guard import Guard
@@ -88,7 +88,7 @@ def create_app(
 
     # This only declares the token in the schema. The guard is what checks it.
     declared = [Depends(HTTPBearer(auto_error=False))] if token else []
-    for router in (runs.router, events.router, values.router, _guarded):
+    for router in (runs.router, events.router, values.router, planning.router, _guarded):
         app.include_router(router, dependencies=declared)
     app.include_router(_open)
     app.mount("/static", StaticFiles(directory=_STATIC))

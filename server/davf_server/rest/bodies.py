@@ -144,3 +144,15 @@ class HeatMap(BaseModel):
     sinks: list[int] = Field(description="The cells from which a goal was reached.")
     goals: list[int] = Field(description="The cells that goals arrived at, or else `sinks`.")
     ends: list[int] = Field(description="The goals that are worth 0, drawn in the top colour.")
+
+
+class Route(BaseModel):
+    """A way through a run's graph."""
+
+    steps: float | None = Field(description="How many to expect. Null if no route is known.")
+    waypoints: list[list[int | float | str]] = Field(description="As the `nodes` of `/values`.")
+    message: str = Field(description="Why no route is known. Empty if one is.")
+
+
+class CellRoute(Route):
+    cells: list[int] = Field(description="The cell that each waypoint lies in.")

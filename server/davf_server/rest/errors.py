@@ -14,6 +14,7 @@ from davf import errors
 _STATUSES = {
     errors.InvalidInput.status: 400,
     errors.NotFound.status: 404,
+    errors.NotReady.status: 409,
     errors.Unavailable.status: 503,
     errors.DeadlineExceeded.status: 503,
     errors.Cancelled.status: 503,

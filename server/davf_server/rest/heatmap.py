@@ -17,15 +17,11 @@ _FEW_ZEROS = 0.02
 
 
 def heat_map(table: Table, query: HeatMapQuery) -> HeatMap:
-    """Return the table's picture. A cell that holds several nodes shows the best of them."""
+    """Return the table's picture."""
     plane = Projection(table, query)
     numbers = table.node_values if query.field == "value" else table.node_potentials
     places = plane.cells(table.nodes)
-    cells = np.full(plane.x.cells * plane.y.cells, np.nan)
-    np.fmax.at(cells, places, numbers)
-    grid = plane.x.whole and plane.y.whole
-    if table.nearest is not None and not grid:
-        _fill_between(cells, table.nearest, table.nodes, numbers, plane)
+    cells = paint(table, plane, numbers)
     sources, sinks, goals = (
         np.unique(places[table.node_labels & label > 0]) for label in (SOURCE, SINK, GOAL)
     )
@@ -38,7 +34,7 @@ def heat_map(table: Table, query: HeatMapQuery) -> HeatMap:
         labels=labels(table),
         x=plane.x,
         y=plane.y,
-        grid=grid,
+        grid=plane.grid,
         field=query.field,
         scale=scale,
         low=low,
@@ -49,6 +45,15 @@ def heat_map(table: Table, query: HeatMapQuery) -> HeatMap:
         goals=(goals if len(goals) else sinks).tolist(),
         ends=ends.tolist(),
     )
+
+
+def paint(table: Table, plane: Projection, numbers: Floats) -> Floats:
+    """Return each cell's number: the best of its nodes', or NaN where it is unvisited."""
+    cells = np.full(plane.x.cells * plane.y.cells, np.nan)
+    np.fmax.at(cells, plane.cells(table.nodes), numbers)
+    if table.nearest is not None and not plane.grid:
+        _fill_between(cells, table.nearest, table.nodes, numbers, plane)
+    return cells
 
 
 def _fill_between(

@@ -32,6 +32,7 @@ class Projection:
     def __init__(self, table: Table, query: PlaneQuery) -> None:
         self._across, self._down = _axes(table, query)
         self.x, self.y = self._across.axis, self._down.axis
+        self.grid = self.x.whole and self.y.whole
         self.dimensions = sorted({self.x.dimension, self.y.dimension})
         """Those on show: one or two."""
 

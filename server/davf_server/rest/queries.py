@@ -72,5 +72,15 @@ class HeatMapQuery(PlaneQuery):
     )
 
 
+class RouteQuery(Parameters):
+    start: str = Field(description="An observation's numbers, parted by commas.")
+    goal: str = Field(description="Another's or, in a goal environment, a `desired_goal`'s.")
+
+
+class CellRouteQuery(PlaneQuery):
+    start: int = Field(ge=0, description="A cell of the heat map that has the same parameters.")
+    goal: int = Field(ge=0, description="Another.")
+
+
 class EventsQuery(Parameters):
     limit: int | None = Field(None, ge=1, description="End after this many events.")

@@ -17,12 +17,24 @@ export class HeatMap {
   #bar = h("span.colour-bar");
   #heat = null;
   #frame = null;
+  #route = { ends: [], cells: [] };
 
-  constructor() {
+  /** `onPick` hears of each cell that is clicked, tapped, or chosen with Enter or Space. */
+  constructor(onPick) {
     const key = (kind, label) => h("span", h(`span.swatch.${kind}`), label);
     const keys = [key("start", "start"), key("goal", "goal"), key("unvisited", "unvisited")];
     this.element = h("div.heat-map.drawing", this.#box, h("div.legend", this.#bar, keys));
     this.element.redraw = () => this.#draw();
+    const pick = () => {
+      const cell = this.#pointer.at && this.#frame.cellAt(...this.#pointer.at);
+      if (cell !== null) onPick(cell);
+    };
+    this.#box.onclick = pick;
+    this.#box.onkeydown = (event) => {
+      if (event.key !== "Enter" && event.key !== " ") return;
+      event.preventDefault();
+      pick();
+    };
     new ResizeObserver(() => this.#draw()).observe(this.#box);
   }
 
@@ -35,7 +47,12 @@ export class HeatMap {
     const units = h("span.muted", field === "value" ? table.units : field);
     show(this.#bar, units, least, h("i", { style: `background: ${gradient}` }), number(high));
     const about = `The ${field} of table ${table.version}, by ${x.label} and ${y.label}`;
-    this.#box.ariaLabel = `${about}. The arrow keys read it`;
+    this.#box.ariaLabel = `${about}. The arrow keys read it, and Enter picks a cell`;
+    this.#draw();
+  }
+
+  setRoute(ends, cells) {
+    this.#route = { ends, cells };
     this.#draw();
   }
 
@@ -47,7 +64,7 @@ export class HeatMap {
     const pen = this.#canvas.getContext("2d");
     pen.scale(devicePixelRatio, devicePixelRatio);
     this.#frame = new Frame(this.#heat, clientWidth, clientHeight);
-    paint(pen, this.#heat, this.#frame);
+    paint(pen, this.#heat, this.#route, this.#frame);
     this.#pointer.refresh();
   }
 

@@ -1,4 +1,4 @@
-// Paints a heat map on a canvas: cells, axes, starts and goals.
+// Paints a heat map on a canvas: cells, axes, starts, goals and a route.
 
 import { number } from "./format.js";
 import { themed } from "./theme.js";
@@ -11,6 +11,7 @@ export const STOPS = [
 ];
 const MARGIN = { left: 58, right: 14, top: 8, bottom: 36 };
 const STRIP_HEIGHT = 90;
+const END_RADIUS = 6;
 
 /** Where the cells lie on the canvas. */
 export class Frame {
@@ -51,10 +52,11 @@ export class Frame {
   }
 }
 
-export function paint(pen, heat, frame) {
+export function paint(pen, heat, route, frame) {
   drawCells(pen, heat, frame);
   drawAxes(pen, heat, frame);
   drawMarks(pen, heat, frame);
+  drawRoute(pen, route, frame);
 }
 
 function drawCells(pen, { x, y, cells, ends, low, high, scale }, frame) {
@@ -146,6 +148,19 @@ function drawMarks(pen, { sources, goals }, frame) {
       pen.lineTo(left + 1.3 * radius * Math.cos(angle), top + 1.3 * radius * Math.sin(angle));
     }
   });
+}
+
+function drawRoute(pen, { ends, cells }, frame) {
+  Object.assign(pen, { lineJoin: "round", lineCap: "round" });
+  pen.beginPath();
+  for (const cell of cells) pen.lineTo(...frame.centre(cell));
+  for (const [left, top] of ends.map(frame.centre)) {
+    pen.moveTo(left + END_RADIUS, top);
+    pen.arc(left, top, END_RADIUS, 0, 2 * Math.PI);
+  }
+  // A dark edge keeps it clear of any colour beneath.
+  Object.assign(pen, { strokeStyle: "#14171f", lineWidth: 5.5 }).stroke();
+  Object.assign(pen, { strokeStyle: themed("route"), lineWidth: 3 }).stroke();
 }
 
 export const wholeAt = (axis, cell) => BigInt(axis.low) + BigInt(cell) * BigInt(axis.step);

@@ -4,13 +4,15 @@ import { download, get, runPath } from "./api.js";
 import { card, choice, h, labelled, show, toggle } from "./dom.js";
 import { count } from "./format.js";
 import { HeatMap } from "./heatmap.js";
+import { Route } from "./route.js";
 
 const FRAME_MS = 250;
 
 const pause = (ms) => new Promise((resume) => setTimeout(resume, ms));
 
 export class Values {
-  #map = new HeatMap();
+  #map = new HeatMap((cell) => this.#route.pick(cell));
+  #route;
   #versions = [];
   /** The version that the user chose; null follows the latest. */
   #pinned = null;
@@ -35,6 +37,7 @@ export class Values {
   constructor(name, onShow) {
     this.name = name;
     this.onShow = onShow;
+    this.#route = new Route(name, (ends, cells) => this.#map.setRoute(ends, cells));
     this.#slider.oninput = () => {
       this.#setPlayback(null);
       this.#goTo(this.#slider.valueAsNumber);
@@ -46,6 +49,7 @@ export class Values {
       "Values",
       [this.#columns, this.#x, this.#y, this.#log, this.#field],
       this.#map.element,
+      this.#route.element,
       h("div.timeline", this.#play, this.#slider),
       h("footer", this.#caption, h("div.controls", saves)),
       this.#problem,
@@ -129,6 +133,7 @@ export class Values {
   #show(heat) {
     const { table, labels, x, y } = (this.#heat = heat);
     this.element.classList.remove("blank");
+    this.#route.follow(heat);
     this.#map.set(heat);
     this.#field.press(heat.field);
     this.#log.ariaPressed = heat.scale === "log";

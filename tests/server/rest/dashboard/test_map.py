@@ -7,7 +7,7 @@ from tests.server.rest.calls import path
 from tests.server.rest.dashboard.looking import is_whole, panel, pixels, press
 from tests.support import eventually
 
-UNVISITED, DARKEST, BRIGHTEST = "#e3e6ec", "#440154", "#fde725"
+UNVISITED, DARKEST, BRIGHTEST, ROUTE = "#e3e6ec", "#440154", "#fde725", "#ff9f43"
 # Notes each different picture that a canvas shows from now on.
 WATCH = """canvas => {
     window.pictures = new Set();
@@ -110,12 +110,37 @@ def test_a_cell_is_read_by_keyboard(page, sidecar, corner):
         expect(values.locator(".tip b")).to_have_text(value)
 
 
-def test_a_cell_is_read_by_touch(phone, sidecar, corner):
+def test_cells_are_read_and_picked_by_touch(phone, sidecar, corner):
     values = open_map(phone, sidecar, corner.name)
     values.locator("canvas").tap(position=corner_cell(values, 1, 3))
     expect(values.locator(".tip")).to_be_visible()
     expect(values.locator(".tip b")).to_have_text("1")
     assert is_whole(phone, values.locator(".tip"))
+    values.locator("canvas").tap(position=corner_cell(values, 2, 3))
+    expect(values.get_by_role("status")).to_have_text("About 1 step.")
+
+
+def test_two_cells_draw_the_route_between_them(page, sidecar, corner):
+    values = open_map(page, sidecar, corner.name)
+    canvas, told = values.locator("canvas"), values.get_by_role("status")
+    for cell in ((0, 3), (0, 0)):
+        canvas.click(position=corner_cell(values, *cell))
+    expect(told).to_contain_text("No route is known")
+    rings = pixels(canvas, ROUTE)
+    for cell in ((0, 0), (2, 3)):
+        canvas.click(position=corner_cell(values, *cell))
+    expect(told).to_have_text("About 5 steps.")
+    side = corner_cell(values, 0, 1)["x"] - corner_cell(values, 0, 0)["x"]
+    assert 1.8 < (pixels(canvas, ROUTE) - rings) / (5 * side) < 3.2  # The line's width.
+    press(values, "Clear")
+    assert not pixels(canvas, ROUTE)
+
+    values.get_by_role("application").focus()
+    for key in ("ArrowUp", "Enter", "ArrowRight", "ArrowRight", "Space"):
+        page.keyboard.press(key)
+    expect(told).to_have_text("About 2 steps.")
+    values.get_by_role("combobox", name="x", exact=True).select_option("obs_0")
+    expect(told).to_contain_text("Pick two cells")
 
 
 def test_acrobot_is_an_arc(page, sidecar, client, name):

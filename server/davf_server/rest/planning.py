@@ -1,0 +1,84 @@
+"""Asks the planner for a route, between two observations or two cells of a heat map."""
+
+from typing import Annotated
+
+import numpy as np
+from fastapi import APIRouter, Query
+
+from davf import InvalidInput, Table
+from davf.arrays import AnyArray, pack
+from davf.cli.diffuse import read_observation
+from davf.layout import Layout
+from davf.planning.goals import Goals
+from davf.v1 import service_pb2 as pb
+from davf_server.rest.backend import RunName, Server
+from davf_server.rest.bodies import CellRoute, Route, exact
+from davf_server.rest.heatmap import paint
+from davf_server.rest.projection import Projection
+from davf_server.rest.queries import CellRouteQuery, RouteQuery
+
+router = APIRouter(prefix="/v1/runs/{name}", tags=["planning"])
+
+_PLAN_SECONDS = 100  # The first route after a change waits for a chart of the whole run.
+_STATES_TRIED = 6  # Of those that share a cell.
+_UNCONNECTED = "No route is known: no recorded steps lead from the one to the other."
+
+
+@router.get("/route")
+def get_route(server: Server, name: RunName, query: Annotated[RouteQuery, Query()]) -> Route:
+    """Waypoints from an observation to a goal, through all that the run has recorded."""
+    layout = server.client.get_run(name).observations
+    goals = Goals(layout).layout
+    start = layout.row(read_observation("start", query.start, layout))
+    goal = goals.row(read_observation("goal", query.goal, goals))
+    return _plan(server, name, layout, start[None], goal[None])[0]
+
+
+@router.get("/heatmap/route")
+def get_route_on_heat_map(
+    server: Server, name: RunName, query: Annotated[CellRouteQuery, Query()]
+) -> CellRoute:
+    """The shortest route found from some state of one cell to some state of another."""
+    table = server.table(name, query.version, query.series)
+    if table.thumbnails:
+        raise InvalidInput("routes between images cannot be planned; record an embedding")
+    plane = Projection(table, query)
+    cells = paint(table, plane, table.node_values)
+    for end, cell in (("start", query.start), ("goal", query.goal)):
+        if cell >= len(cells):
+            raise InvalidInput(f"{end} must be a cell from 0 to {len(cells) - 1}; got {cell}")
+        if np.isnan(cells[cell]):
+            message = f"No route is known: the {end} is unvisited in table {table.version}."
+            return CellRoute(steps=None, waypoints=[], message=message, cells=[])
+    starts, goals = (_states_in(table, plane, cell) for cell in (query.start, query.goal))
+    goals = goals[:, Goals(table.observations).had]
+    pairs = np.tile(starts, (len(goals), 1)), np.repeat(goals, len(starts), axis=0)
+    route, rows = _plan(server, name, table.observations, *pairs)
+    return CellRoute(**vars(route), cells=plane.cells(rows).tolist())
+
+
+def _states_in(table: Table, plane: Projection, cell: int) -> AnyArray:
+    """Return a cell's best nodes or, if it has none, the nearest ones moved to its middle."""
+    places = plane.cells(table.nodes)
+    if len(inside := np.flatnonzero(places == cell)):
+        return table.nodes[inside[np.argsort(-table.node_values[inside])[:_STATES_TRIED]]]
+    offsets = np.subtract(np.divmod(places, plane.x.cells), np.divmod([cell], plane.x.cells))
+    rows = table.nodes[np.argsort(np.hypot(*offsets))[:_STATES_TRIED]]
+    rows[:, plane.dimensions] = plane.centres()[cell]
+    return np.unique(rows, axis=0)
+
+
+def _plan(
+    server: Server, name: str, layout: Layout, starts: AnyArray, goals: AnyArray
+) -> tuple[Route, AnyArray]:
+    """Return the shortest of the routes from each start to its own goal, and that as rows."""
+    request = pb.PlanRequest(
+        run=pb.RunRef(name=name), observations=pack(starts), goals=pack(goals), with_routes=True
+    )
+    answer = server.call("Plan", request, _PLAN_SECONDS)
+    best = int(np.argmin(answer.distances))
+    if np.isinf(steps := answer.distances[best]):
+        return Route(steps=None, waypoints=[], message=_UNCONNECTED), starts[:0]
+    rows = layout.from_wire(answer.routes[best], bounded=False)
+    waypoints = [[exact(number) for number in row] for row in rows.tolist()]
+    return Route(steps=steps, waypoints=waypoints, message=""), rows
