@@ -63,6 +63,7 @@ def footprints(
             )
             with ServerProcess(*flags) as server, davf.connect(server.address) as client:
                 run = client.get_run("long")
+                run.writers()  # This loads it.
                 seconds = time.perf_counter() - start
                 kept = len(run.diffusions(kept_only=True)), len(run.episodes())
             yield Footprint(run.last_status, *kept, disk, memory, seconds)

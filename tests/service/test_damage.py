@@ -6,6 +6,7 @@ import struct
 from contextlib import closing
 from pathlib import Path
 
+import httpx
 import numpy as np
 import pytest
 
@@ -124,7 +125,7 @@ def test_damaged_records_are_named_confined_and_removed(folder, start_server, tm
     assert all(f"run {name!r} ({part})" in line for name, (_, part) in harms.items()), line
     assert list(tmp_path.iterdir()) == [folder]
 
-    server = start_server(data_dir=folder)
+    server = start_server("--http-port=0", data_dir=folder)
     with checked(server) as client:
         assert (named := damage_in(client)).keys() == harms.keys()
         assert all(f"{part} is damaged" in named[name] for name, (_, part) in harms.items())
@@ -148,6 +149,8 @@ def test_damaged_records_are_named_confined_and_removed(folder, start_server, tm
                     call()
         assert client.get_run("a batch is blank").table().values(STEPS - 1) == 1
 
+        listed = httpx.get(f"{server.url}/v1/runs", trust_env=False).text
+        assert listed.count('"damaged"') == len(FATAL)
         main(["--address", server.address, "runs"])
         assert capsys.readouterr().out.count(" damaged ") == len(FATAL)
         for name in FATAL:

@@ -241,7 +241,7 @@ class Scheduler:
         if not isinstance(error, DavfError):
             log.error("diffusion crashed", run=job.run.name, exc_info=error)
             error = DavfError(f"the diffusion failed unexpectedly: {error!r}")
-        job.reason = error
+        job.reason = error.with_traceback(None)  # Its frames hold the snapshot.
         ending = pb.Diffusion()
         ending.CopyFrom(job.message)
         cancelled = isinstance(error, Cancelled)

@@ -22,7 +22,7 @@ _LEAST_LOG_BYTES = 8 << 20
 _ENTRY_BYTES = 4096
 """What an entry weighs besides its data: even an empty one takes time to replay."""
 
-_LEAST_GUESS = 16 << 20
+_LEAST_GUESS = 64 << 20
 _WRITER_BYTES = 512  # For a writer or an open episode.
 _EXACT_STEP_BYTES, _STEP_BYTES = 160, 32
 

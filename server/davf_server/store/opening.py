@@ -55,5 +55,7 @@ def _read(store: Store) -> Stored:
 def _stand_in(key: int, name: str) -> run_pb2.Run:
     """Return a record by which a run that has lost its own can be listed and deleted."""
     unknown = space_pb2.Space(discrete=space_pb2.Discrete(n=1))
-    settings = run_pb2.RunSettings(observation_space=unknown, action_space=unknown)
+    settings = run_pb2.RunSettings(
+        observation_space=unknown, action_space=unknown, nodes=run_pb2.NODE_KIND_EXACT
+    )
     return run_pb2.Run(name=name, id=f"damaged-{key}", settings=settings)
