@@ -53,6 +53,10 @@ class Connection:
     def __reduce__(self) -> tuple[Any, ...]:
         return Connection, (self.address, self._token, self._ca_file, self.timeout, self.private)
 
+    def at(self, address: str) -> "Connection":
+        """Return a connection like this one, to a server that is running already."""
+        return Connection(address, self._token, self._ca_file, self.timeout, self.private)
+
     @property
     def address(self) -> str:
         """The server's `host:port`. Asking starts the private server, if that is the one."""

@@ -29,6 +29,11 @@ _POLL_SECONDS = 0.02
 _How = Literal["shared", "wait", "try", "release"]
 
 
+def this_machine() -> str:
+    """Return what tells apart the nodes of a cluster. A Mac's name changes with its network."""
+    return socket.gethostname() if sys.platform == "linux" else sys.platform
+
+
 @dataclass(frozen=True)
 class Notice:
     """What a server says of itself, for as long as it serves."""
@@ -36,7 +41,7 @@ class Notice:
     address: str
     ca_file: str | None
     on_demand: bool
-    machine: str = field(default_factory=socket.gethostname)
+    machine: str = field(default_factory=this_machine)
 
 
 class DataFolder:
@@ -109,7 +114,7 @@ class DataFolder:
     def dismiss(self) -> None:
         """In one's turn, stop a server that was started on demand here, and wait for that."""
         notice = self.server()
-        if notice and notice.on_demand and notice.machine == socket.gethostname():
+        if notice and notice.on_demand and notice.machine == this_machine():
             self.withdraw()
             self.server()
 

@@ -1,6 +1,5 @@
 """Calls to whichever server has a data folder, which is started if there is none."""
 
-import socket
 import threading
 from collections.abc import Iterator
 from contextlib import suppress
@@ -12,7 +11,7 @@ import grpc
 
 from davf.errors import Unavailable
 from davf.transport.connection import Connection
-from davf.transport.folder import DataFolder, Notice
+from davf.transport.folder import DataFolder, Notice, this_machine
 from davf.transport.private import ServerProcess, check_can_serve
 from davf.transport.token import given_token
 from davf.v1.service_pb2_grpc import DavfServiceStub
@@ -86,7 +85,7 @@ class FolderConnection(Connection):
                 f"cannot keep runs in {folder.path} ({error.strerror}); set DAVF_DATA_DIR to "
                 "another folder, or DAVF_ADDRESS to a server"
             ) from None
-        if notice.machine != socket.gethostname():
+        if notice.machine != this_machine():
             raise Unavailable(
                 f"the data folder {folder.path} is served on {notice.machine}, and machines cannot "
                 "share one; set DAVF_ADDRESS to a server, or DAVF_DATA_DIR to a local folder"

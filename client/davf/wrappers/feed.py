@@ -1,14 +1,12 @@
 """The run that a wrapper or a callback feeds: the user's, a named one, or a new one."""
 
 import logging
-import os
 import threading
 import uuid
 import weakref
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
-from copy import copy
-from typing import Any, NoReturn
+from typing import Any
 
 from davf.client import Client, connect
 from davf.errors import DavfError, InvalidInput, NotFound
@@ -19,7 +17,7 @@ from davf.records import check_profile
 from davf.run import Run
 from davf.spaces import Space
 from davf.thumbnails import usual_nodes
-from davf.transport.lasting import FolderConnection
+from davf.wrappers.named import check_settings, home
 from davf.wrappers.siblings import Siblings
 from davf.wrappers.values import number, space_of, unbounded
 from davf.writer import Writer
@@ -160,7 +158,7 @@ class Feed:
         weakref.finalize(self, _drop, self._held)
         earlier = self.run if self._revived else None
         if self.name:
-            self._client, self.run = _home(earlier), None
+            self._client, self.run = home(earlier), None
             self._held.callback(self._client.connection.close)
         elif earlier and earlier.client.connection.private:
             try:
@@ -190,19 +188,7 @@ class Feed:
         """Return the run of a name, if it has the settings that were asked for."""
         assert self._client is not None
         run = self._client.get_run(name)
-
-        def refuse(setting: str, held: object, wanted: object) -> NoReturn:
-            raise InvalidInput(f"run {name!r} has {setting} {held}, not {wanted}; use another name")
-
-        for held, space in zip(
-            (run.observations, run.actions), self._run_spaces(seen), strict=True
-        ):
-            if not Layout.of(unbounded(held.space)).matches(Layout.of(space)):
-                refuse(f"the {held.what} space", held.space, space)
-        numbers = {"gamma": run.gamma} | vars(run.last_status.profile)
-        for setting, wanted in ({"gamma": self.gamma or run.gamma} | self._profile).items():
-            if numbers[setting] != wanted:
-                refuse(setting, numbers[setting], wanted)
+        check_settings(run, self._run_spaces(seen), self.gamma, self._profile)
         return run
 
     def _run_spaces(self, seen: Any) -> tuple[Space, Space]:
@@ -214,21 +200,12 @@ class Feed:
 
     def _connect(self, address: str | None) -> Client:
         assert self._held is not None
-        client = connect(address)
-        self.temporary = client.connection.private = not os.environ.get("DAVF_ADDRESS")
+        client = connect()
+        self.temporary = client.connection.private
+        if address and self.temporary:  # A sibling's private server, with the token that ours has.
+            client = Client(client.connection.at(address))
         self._held.callback(client.connection.close)
         return client
-
-
-def _home(earlier: Run | None) -> Client:
-    """Return a client of a named run's home: `$DAVF_ADDRESS`, where it was before, or a folder."""
-    if os.environ.get("DAVF_ADDRESS"):
-        return connect()
-    if earlier:
-        connection = copy(earlier.client.connection)  # That one may be closed.
-        if not isinstance(connection, FolderConnection) or connection.folder.path.exists():
-            return Client(connection)
-    return connect(data_dir=os.environ.get("DAVF_DATA_DIR") or "davf-data")
 
 
 def _part(writer: Writer, temporary: bool) -> None:
