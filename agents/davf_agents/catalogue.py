@@ -52,6 +52,7 @@ EXPERIMENTS = {
     "maze-online": Entry("mazes.experiments:ONLINE", "PointMaze with a new goal each episode"),
     "maze-dimensions": Entry("mazes.dimensions:DIMENSIONS", "where the planner stops working"),
     "minigrid-tuning": Entry("levels.experiments:TUNING", "tunes the rivals of `minigrid`"),
+    "replay": Entry("replay.experiments:REPLAY", "DQN and SAC, with ShapedReplayBuffer"),
     "generated-tuning": Entry("generated.experiments:TUNING", "tunes the tabular learners"),
     "mountain-car-tuning": Entry("continuous.experiments:TUNE_ACTOR_CRITIC", "tunes the rivals"),
     "ppo-tuning": Entry("continuous.experiments:TUNE_PPO", "tunes PPO's rivals"),

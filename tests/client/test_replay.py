@@ -71,6 +71,13 @@ def learner(env, algorithm=DQN, memory=False, **buffer):
     )
 
 
+@pytest.fixture(scope="module", autouse=True)
+def dropped(server):
+    """A buffer sends its last steps when it is collected, which must be while the server lives."""
+    yield
+    gc.collect()
+
+
 @pytest.fixture
 def shared(server, monkeypatch):
     monkeypatch.setenv("DAVF_ADDRESS", server.address)
@@ -235,6 +242,20 @@ def test_a_buffer_outlives_its_private_server_and_refills_a_new_run(server, monk
     assert buffer.table.info.run_id == buffer.run.id != run.id
 
 
+def test_a_name_resumes_its_run_with_its_discount_and_records_nothing_twice(shared, name):
+    first = learner(vector(), name=name, group="shaped", config={"lr": 0.1}).learn(200)
+    first.replay_buffer.close()
+    buffer = learner(vector(), name=name, gamma=None).learn(20).replay_buffer
+    shaped, _, raw = both(buffer, ReplayBuffer)
+    expected = shaping_of(raw, potentials_of(buffer))
+    assert (shaped.rewards - raw.rewards)[:, 0].numpy() == pytest.approx(expected, abs=1e-6)
+    buffer.flush()
+    first.replay_buffer = pickle.loads(pickle.dumps(first.replay_buffer))
+    first.learn(20).replay_buffer.flush()
+    run = buffer.run
+    assert (run.status().transitions, run.group, run.config) == (240, "shaped", {"lr": 0.1})
+
+
 def test_a_frozen_table_needs_no_server(shared):
     table = learner(vector()).learn(200).replay_buffer.table
     buffer = learner(vector(), table=table, frozen=True, gamma=None).learn(200).replay_buffer
@@ -252,6 +273,7 @@ def test_training_goes_on_with_the_last_table_when_the_run_is_lost(shared, caplo
         model.learn(100)
     assert model.replay_buffer.table is table
     assert caplog.text.count("training goes on with the last table") == 1
+    model.replay_buffer.close()
 
 
 @pytest.mark.parametrize(
@@ -267,3 +289,23 @@ def test_training_goes_on_with_the_last_table_when_the_run_is_lost(shared, caplo
 def test_a_wrong_argument_raises_at_once(view, settings, complaint):
     with pytest.raises(davf.InvalidInput, match=complaint):
         learner(vector(view=view), **settings)
+
+
+@pytest.mark.parametrize(("pay", "worth"), [(-0.1, 1.0), (0.0, None)])
+def test_novelty_is_worth_what_effort_costs_for_ever(shared, pay, worth):
+    class Effort(Corridor):
+        """Has no goal. One step in three costs `pay`, and the others a hundredth of that."""
+
+        def step(self, action):
+            seen, _, _, cut, info = super().step(action if self.cell < LENGTH - 1 else 0)
+            return seen, pay if len(self.steps) % 3 == 0 else pay / 100, False, cut, info
+
+    buffer = learner(DummyVecEnv([Effort]), profile={"density": 0}).learn(300).replay_buffer
+    table, (shaped, _, raw) = buffer.table, both(buffer, ReplayBuffer)
+    assert table.info.signal == "novelty"
+    potentials, lowest = potentials_of(buffer), table.node_potentials.min()
+    if worth:
+        assert table.default_potential - lowest < worth / 10
+        potentials = lowest + worth * (potentials - lowest) / (table.default_potential - lowest)
+    expected = shaping_of(raw, potentials)
+    assert (shaped.rewards - raw.rewards)[:, 0].numpy() == pytest.approx(expected, abs=1e-6)

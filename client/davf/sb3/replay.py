@@ -14,7 +14,8 @@ from davf.arrays import Floats
 from davf.errors import InvalidInput
 from davf.run import Run
 from davf.sb3.replay_batches import as_recorded, each, members, pick, unscaled
-from davf.sb3.replay_feed import ReplayRecorder, Transition, record_all, reports_in
+from davf.sb3.replay_feed import ReplayRecorder, Transition, outcome_of, record_all
+from davf.sb3.replay_potentials import outweighing
 from davf.table import Table
 from davf.wrappers.controls import Recording, Shaped
 from davf.wrappers.feed import Feed, Observe
@@ -34,6 +35,8 @@ class ShapedReplayBuffer(Shaped, Recording, ReplayBuffer):
     """
 
     _recorder_class: ClassVar[type[ReplayRecorder]] = ReplayRecorder
+    _base_arguments: ClassVar[tuple[str, ...]] = ()
+    """What else the library's own buffer takes."""
 
     def __new__(cls, *arguments: Any, **keywords: Any) -> Any:
         """Choose among Stable-Baselines3's buffers, as a learner does when it is given none."""
@@ -63,6 +66,9 @@ class ShapedReplayBuffer(Shaped, Recording, ReplayBuffer):
         table: Table | None = None,
         scale: float = 1.0,
         profile: Mapping[str, Any] | None = None,
+        name: str | None = None,
+        group: str | None = None,
+        config: Mapping[str, Any] | None = None,
         **options: Any,
     ) -> None:
         super().__init__(
@@ -73,6 +79,7 @@ class ShapedReplayBuffer(Shaped, Recording, ReplayBuffer):
             n_envs=n_envs,
             optimize_memory_usage=optimize_memory_usage,
             handle_timeout_termination=handle_timeout_termination,
+            **{key: options.pop(key) for key in self._base_arguments if key in options},
         )
         if not (isinstance(n_steps, int) and n_steps > 0):
             raise InvalidInput(f"n_steps must be a whole number, 1 or more; got {n_steps!r}")
@@ -81,26 +88,30 @@ class ShapedReplayBuffer(Shaped, Recording, ReplayBuffer):
                 f"n_steps is {n_steps}, but Stable-Baselines3 has no n-step returns for Dict "
                 "observations or with optimize_memory_usage"
             )
-        feed = Feed("sb3", (observation_space, action_space), run, observe, gamma, profile)
+        both = observation_space, action_space
+        feed = Feed("sb3", both, run, observe, gamma, profile, name, group, config)
         self._shaping = Shaping(feed, options, blocking, frozen, scale, table)
         self._recorders: list[ReplayRecorder] = [
             self._recorder_class(self._shaping) for _ in range(n_envs)
         ]
-        self.n_steps, self.gamma = n_steps, feed.gamma or (table.info.gamma if table else 0.99)
-        self._makes_run = run is None
+        self.n_steps, self._is_nameless = n_steps, run is None and name is None
         self._largest_reward = 0.0
-        self._reports = np.zeros((self.buffer_size, n_envs, 2), np.int8)
+        self._in_use: Table | None = None
+        # The library's own flags take a time limit for a termination, under some settings.
+        self._outcomes = np.zeros((self.buffer_size, n_envs, 3), np.int8)
 
     def add(self, obs: Any, next_obs: Any, action: Any, reward: Any, done: Any, infos: Any) -> None:
         """Store and record a step of each environment."""
-        reports = list(map(reports_in, infos))
-        steps = self._transitions(obs, next_obs, action, reward, done, reports)
+        outcomes = list(map(outcome_of, done, infos))
+        steps = self._transitions(obs, next_obs, action, reward, outcomes)
         if not (self.frozen or self._recorders[0].has_begun):
             self._open(steps[0].observation)
         for recorder, step in zip(self._recorders, steps, strict=True):
             recorder.add(step)
             self._largest_reward = max(self._largest_reward, abs(step.reward))
-        self._reports[self.pos] = reports
+        # A named run tells its discount only once it is opened.
+        self.gamma = self._shaping.feed.gamma or (self.table.info.gamma if self.table else 0.99)
+        self._outcomes[self.pos] = outcomes
         super().add(obs, next_obs, action, reward, done, infos)
 
     def sample(self, batch_size: int, env: VecNormalize | None = None) -> Any:
@@ -138,31 +149,40 @@ class ShapedReplayBuffer(Shaped, Recording, ReplayBuffer):
         return float(env.normalize_reward(np.array(size))) / size if env else 1.0
 
     def _potentials(self, before: Any, after: Any) -> tuple[Floats | float, Floats | float]:
-        if (table := self.table) is None:
+        if self.table is None:
             return 0.0, 0.0
+        if self._in_use is None or self._in_use.info != self.table.info:
+            rewards, density = self.rewards[: self.size()], self._recorders[0].profile.density
+            self._in_use = outweighing(self.table, rewards, self.gamma, density)
+        table = self._in_use
         space, observe = table.observations.space, self._shaping.feed.observe
         start, end = (table.potential(as_recorded(space, b, observe)) for b in (before, after))
         return start, end
 
     def _open(self, observation: Any) -> None:
-        """Open the run. If it is new and the buffer was loaded, give it what the buffer holds."""
+        """Open the run. If that is empty and this is not, as after loading, fill it from this."""
         feed = self._shaping.feed
-        if self._makes_run and feed.run and feed.run.client.connection.private:
+        if self._is_nameless and feed.run and feed.run.client.connection.private:
             feed.run = None  # Its server ends with the buffer that this is a copy of.
-        earlier, run = (
-            feed.run,
-            feed.open(feed.observe(observation) if feed.observe else observation),
-        )
-        if run is earlier or self.optimize_memory_usage:  # That keeps no last observations.
-            return
+        earlier = feed.run
+        run = feed.open(feed.observe(observation) if feed.observe else observation)
+        # With its memory optimised, a buffer keeps no episode's last observation.
+        if not (run is earlier or feed.inherited or self.optimize_memory_usage):
+            self._refill(run)
+        feed.inherited = max(feed.inherited, self.size() * self.n_envs)
+
+    def _refill(self, run: Run) -> None:
         count = min(self.size(), (run.window or sys.maxsize) // self.n_envs)
-        columns = self.observations, self.next_observations, self.actions, self.rewards, self.dones
+        columns = self.observations, self.next_observations, self.actions, self.rewards
         for index in range(self.n_envs if count else 0):
             rows = np.arange(self.pos - count, self.pos), index
-            record_all(feed, self._transitions(*(pick(c, rows) for c in (*columns, self._reports))))
+            record_all(
+                self._shaping.feed,
+                self._transitions(*(pick(c, rows) for c in (*columns, self._outcomes))),
+            )
 
     def _transitions(self, before: Any, after: Any, actions: Any, *others: Any) -> list[Transition]:
-        """Return columns as transitions. The `others` are rewards, dones and reports."""
+        """Return columns as transitions. The `others` are rewards and outcomes."""
         before, after = (each(members(self.observation_space, b)) for b in (before, after))
         lists = (np.asarray(column).tolist() for column in others)
         return list(map(Transition, before, after, unscaled(self.action_space, actions), *lists))

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from gymnasium.utils.env_checker import data_equivalence
 
+from davf.records import RewardProfile
 from davf.run import Run
 from davf.wrappers.feed import Feed
 from davf.wrappers.recorder import Recorder
@@ -23,25 +24,24 @@ class Transition(NamedTuple):
     next_observation: Any
     action: Any
     reward: float
-    done: bool
-    reports: Sequence[int]
-    """From `reports_in`."""
+    outcome: Sequence[int]
+    """From `outcome_of`."""
 
     def record(self, recorder: Recorder, previous: "Transition | None") -> None:
         """Write it. A buffer is not told when `learn` resets, so a jump begins an episode."""
         follows = previous and data_equivalence(previous.next_observation, self.observation, True)
         if not (recorder.in_episode and follows):
             recorder.reset(self.observation)
-        cut, success = self.reports
-        ends = bool(self.done and not cut), bool(self.done and cut)
+        terminated, truncated, success = self.outcome
         info = {} if success == _UNSAID else {"is_success": success}
-        recorder.step(self.action, (self.next_observation, self.reward, *ends, info))
+        step = self.next_observation, self.reward, terminated, truncated, info
+        recorder.step(self.action, step)
 
 
-def reports_in(info: Mapping[str, Any]) -> tuple[int, int]:
-    """Return whether time ran out and whether the task succeeded, as numbers for an array."""
-    success = success_in(info)
-    return bool(info.get("TimeLimit.truncated")), _UNSAID if success is None else success
+def outcome_of(done: bool, info: Mapping[str, Any]) -> tuple[int, int, int]:
+    """Return whether a step terminated, was truncated and succeeded, as numbers for an array."""
+    cut, success = bool(done and info.get("TimeLimit.truncated")), success_in(info)
+    return done and not cut, cut, _UNSAID if success is None else success
 
 
 def record_all(feed: Feed, transitions: Sequence[Transition]) -> None:
@@ -62,6 +62,11 @@ class ReplayRecorder(Shaper):
     def has_begun(self) -> bool:
         """Whether it has recorded anything since it was made, closed or unpickled."""
         return self._writer is not None
+
+    @property
+    def profile(self) -> RewardProfile:
+        """The run's, as of the latest table."""
+        return self._tables.profile if self._tables else RewardProfile()
 
     def add(self, transition: Transition) -> None:
         """Record a step, and ask for a table if one is due."""

@@ -1,0 +1,1 @@
+"""Off-policy learners, alone and with a replay buffer that shapes."""
