@@ -212,6 +212,19 @@ def test_a_lost_page_costs_its_own_records_alone(folder, start_server, tmp_path)
     backup(folder, tmp_path / "backup")
 
 
+def test_runs_whose_own_page_is_lost_can_be_deleted(folder, start_server):
+    execute(folder, "VACUUM")
+    [(message,)] = execute(folder, "SELECT message FROM runs WHERE key = 1")
+    blank_a_page(folder, message)
+    with checked(start_server(data_dir=folder)) as client:
+        named = damage_in(client)
+        assert len(named) == len(client.list_runs()) > len(REPAIRABLE)
+        for name in named:
+            client.delete_run(name)
+        assert list((folder / "davf-blobs").iterdir()) == []
+        assert goes_on(corridor(client, "new"))
+
+
 @pytest.mark.parametrize("harm", ["checkpoint", "batch"])
 def test_an_upgrade_keeps_earlier_damage_in_sight(tmp_path, harm):
     shutil.unpack_archive(Path(__file__).with_name("stores") / "format-4.tar.gz", tmp_path)

@@ -25,6 +25,7 @@ def test_every_kind_of_short_request_passes_long_diffusions(start_server):
         assert short.diffuse().values(1) == 1
         assert short.routes().actions.tolist() == [1, 1]
         assert line.graph().counts.sum() == pytest.approx(3)
+        assert short.planner().act(0, 2) == 1
         assert [job.status().state for job in (first, second)] == ["running", "waiting"]
         assert len(psutil.Process(server.process.pid).children()) == 2
 
