@@ -14,7 +14,7 @@ import davf
 from davf.cli import main
 from davf_server.store import database
 from davf_server.store.backup import backup
-from davf_server.store.records import SEALED
+from davf_server.store.records import FILED, SEALED
 from tests.service.support import complaint, corridor, events, walk
 from tests.support import Server, eventually
 
@@ -215,13 +215,15 @@ def test_a_lost_page_costs_its_own_records_alone(folder, start_server, tmp_path)
 def test_runs_whose_own_page_is_lost_can_be_deleted(folder, start_server):
     execute(folder, "VACUUM")
     [(message,)] = execute(folder, "SELECT message FROM runs WHERE key = 1")
+    query = " UNION ".join(f"SELECT data FROM {t} WHERE typeof(data) = 'text'" for t in FILED)
+    files = [folder / "davf-blobs" / place.split()[0] for (place,) in execute(folder, query)]
     blank_a_page(folder, message)
     with checked(start_server(data_dir=folder)) as client:
         named = damage_in(client)
         assert len(named) == len(client.list_runs()) > len(REPAIRABLE)
         for name in named:
             client.delete_run(name)
-        assert list((folder / "davf-blobs").iterdir()) == []
+        assert {file.exists() for file in files} == {False}
         assert goes_on(corridor(client, "new"))
 
 
