@@ -265,6 +265,14 @@ def test_a_frozen_table_needs_no_server(shared):
     assert (shaped.rewards - raw.rewards)[:, 0].numpy() == pytest.approx(expected, abs=1e-6)
 
 
+def test_a_buffer_that_thaws_in_an_episode_gives_its_run_every_step(shared):
+    model = learner(vector(), frozen=True).learn(4)
+    model.replay_buffer.frozen = False
+    buffer = model.learn(40, reset_num_timesteps=False).replay_buffer
+    buffer.flush()
+    assert buffer.run.status().transitions == 44
+
+
 def test_training_goes_on_with_the_last_table_when_the_run_is_lost(shared, caplog):
     model = learner(vector()).learn(100)
     table = model.replay_buffer.table

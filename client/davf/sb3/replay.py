@@ -119,9 +119,8 @@ class ShapedReplayBuffer(Shaped, Recording, ReplayBuffer):
         batch = super().sample(batch_size, env)
         before, after = _arrays(batch.observations), _arrays(batch.next_observations)
         discounts = self.gamma if batch.discounts is None else _arrays(batch.discounts)[:, 0]
-        start, end = self._potentials(
-            *(members(self.observation_space, b) for b in (before, after))
-        )
+        space = self.observation_space
+        start, end = self._potentials(members(space, before), members(space, after))
         shaping = discounts * (1 - _arrays(batch.dones)[:, 0]) * end - start
         shaping *= self._shaping.scale * self._normal_scale(env)
         added = self.to_torch(shaping.astype(np.float32)[:, None])
@@ -164,22 +163,23 @@ class ShapedReplayBuffer(Shaped, Recording, ReplayBuffer):
         feed = self._shaping.feed
         if self._is_nameless and feed.run and feed.run.client.connection.private:
             feed.run = None  # Its server ends with the buffer that this is a copy of.
-        earlier = feed.run
+        earlier, feed.inherited = feed.run, 0
         run = feed.open(feed.observe(observation) if feed.observe else observation)
         # With its memory optimised, a buffer keeps no episode's last observation.
         if not (run is earlier or feed.inherited or self.optimize_memory_usage):
             self._refill(run)
+        # So the recorders begin at once, and with a table of what the run holds.
         feed.inherited = max(feed.inherited, self.size() * self.n_envs)
+        for recorder in self._recorders:
+            recorder.in_episode = False
 
     def _refill(self, run: Run) -> None:
         count = min(self.size(), (run.window or sys.maxsize) // self.n_envs)
         columns = self.observations, self.next_observations, self.actions, self.rewards
         for index in range(self.n_envs if count else 0):
             rows = np.arange(self.pos - count, self.pos), index
-            record_all(
-                self._shaping.feed,
-                self._transitions(*(pick(c, rows) for c in (*columns, self._outcomes))),
-            )
+            held = (pick(column, rows) for column in (*columns, self._outcomes))
+            record_all(self._shaping.feed, self._transitions(*held))
 
     def _transitions(self, before: Any, after: Any, actions: Any, *others: Any) -> list[Transition]:
         """Return columns as transitions. The `others` are rewards and outcomes."""
