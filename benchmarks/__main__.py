@@ -19,6 +19,7 @@ NAMES = (
     "gcn",
     "radius",
     "routes",
+    "planner",
     "interfaces",
     "data",
     "wrapper",

@@ -31,7 +31,7 @@ class Recent:
 class Trail:
     """The latest steps, and before them up to half as many of episodes that reached a goal.
 
-    Unlike a window, it only ever moves whole batches, so it costs a writer next to nothing.
+    Unlike a window, it only ever moves whole batches.
     """
 
     def __init__(self, step_bytes: int, window: int) -> None:

@@ -14,6 +14,7 @@ FAILURE = 1e6
 """To fail is as bad as so many steps."""
 
 _PRIOR = 10.0  # What an action does elsewhere counts as so many tries at each node.
+_EXITS = 4.0  # Where it points counts as the tries that would leave the node so many times.
 _ASTRAY = 0.02  # How often an action leads where it does not point.
 
 
@@ -76,16 +77,17 @@ def learn(regions: Regions) -> Choices:
     ways = (regions.nodes[heads % count].astype(np.float64) - regions.nodes[tails]) * scales
     along = np.column_stack([np.einsum("ed,ed->e", aims[tails, k], ways) for k in range(kinds)])
     along = np.maximum(along, 0) + _ASTRAY * np.abs(along).max(axis=1, keepdims=True) + 1e-12
-    expected = (
-        along * (taken.sum(axis=1) / (along * (tries[tails] + 1 / kinds)).sum(axis=1))[:, None]
-    )
+    visits = tries.sum(axis=1, keepdims=True)
+    evened = (tries + 1 / kinds) * visits / (visits + 1)
+    expected = along * (taken.sum(axis=1) / (along * evened[tails]).sum(axis=1))[:, None]
     rows = tails[:, None] * kinds + np.arange(kinds)
     expected /= np.maximum(np.bincount(rows.ravel(), expected.ravel()), 1)[rows]
-    chances = (taken + _PRIOR * expected) / (tries[tails] + _PRIOR)
+    imagined = _EXITS * visits[tails] / np.bincount(tails, taken.sum(axis=1))[tails, None]
+    chances = (taken + imagined * expected) / (tries[tails] + imagined)
     shape = count * kinds, 2 * count
     outcomes = _matrix(chances.ravel(), rows.ravel(), heads.repeat(kinds), shape)
     owners, actions = np.divmod(np.arange(count * kinds, dtype=np.int32), kinds)
-    penalties = _penalties(tails, heads, tries.sum(axis=1))
+    penalties = _penalties(tails, heads, visits[:, 0])
     return Choices(outcomes, owners, actions, penalties, perilous, aims)
 
 

@@ -184,3 +184,15 @@ def test_other_languages_get_the_same_answers(client, name):
     request = pb.GetWaysRequest(run=run.ref, chart=answer.chart, goals=[4])
     with pytest.raises(davf.InvalidInput, match="4 nodes"):
         list(client.connection.stream("GetWays", request))
+
+
+@pytest.mark.parametrize("length", [200, 5000])
+def test_along_one_smooth_episode_the_distance_is_the_steps_that_it_took(client, name, length):
+    angles = np.linspace(0, 3, length + 1)
+    arc = np.column_stack([np.cos(angles), np.sin(angles)])
+    run = client.create_run(name, spaces.Box(-1, 1, (2,)), spaces.Discrete(2))
+    with run.writer() as writer:
+        writer.add_episode(arc, np.arange(length) % 2, np.zeros(length), False)
+    planner = run.planner()
+    assert planner.distance(arc[0], arc[-1]) == pytest.approx(length, rel=0.15)
+    assert planner.distance(arc[-1], arc[0]) == np.inf
