@@ -21,16 +21,18 @@ _in_loop = partial(kernel, forceinline=True, _nrt=False)  # Counting references 
 
 @partial(kernel, nogil=True)
 def march(
-    outcomes: Rows, causes: Rows, owners: Indices, ends: Floats, penalties: Floats, last: Floats
+    outcomes: Rows, causes: Rows, owners: Indices, prices: Floats, ends: Floats, penalties: Floats, last: Floats
 ) -> tuple[Floats, Ints, Ints]:
     """Return each node's cost and steps as two rows, its choice, and its likeliest next node.
 
-    A choice is an action at the node `owners[choice]`. `outcomes` has a row of chances for each,
-    without staying put, and `causes` is its transpose. A node may finish at its cost in `ends`.
+    A choice is an action at the node `owners[choice]`, and a try of it costs its price. `outcomes`
+    has a row of chances for each, without staying put, and `causes` is its transpose. A node may
+    finish at its cost in `ends`.
+
     `last` is the last pass's result. To fall where that has no route costs the node's penalty.
     """
     count, old, (starts, columns, chances) = len(ends), last[0], causes
-    sums, forwards = _setbacks(outcomes, owners, penalties, old), np.zeros(len(owners))
+    sums, forwards = _setbacks(outcomes, owners, prices, penalties, old), np.zeros(len(owners))
     result, best = np.full((2, count), np.inf), ends.copy()
     choices, onwards = np.full(count, -1, np.int32), np.full(count, -1, np.int32)
     heap, places, size = np.empty(count, np.uint32), np.full(count, -1, np.int32), 0
@@ -84,11 +86,11 @@ def _sink(heap: Indices, places: Ints, keys: Floats, size: int) -> int:
 
 
 @inlined
-def _setbacks(outcomes: Rows, owners: Indices, penalties: Floats, old: Floats) -> Floats:
+def _setbacks(outcomes: Rows, owners: Indices, prices: Floats, penalties: Floats, old: Floats) -> Floats:
     """Return what a try of each choice costs, if none of its outcomes is a step forwards."""
     (starts, heads, chances), sums = outcomes, np.empty(len(owners))
     for choice in range(len(owners)):
-        total, here = 1.0, old[owners[choice]]
+        total, here = prices[choice], old[owners[choice]]
         for entry in range(starts[choice], starts[choice + 1]):
             there = old[heads[entry]]
             setback = penalties[heads[entry]] if there == np.inf else max(there - here, 0.0)

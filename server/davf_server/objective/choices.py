@@ -15,6 +15,7 @@ FAILURE = 1e6
 
 _PRIOR = 10.0  # What an action does elsewhere counts as so many tries at each node.
 _EXITS = 4.0  # Where it points counts as the tries that would leave the node so many times.
+_SNAG = 10.0  # The same state gets the same action, so a blocked step costs as much as so many.
 _ASTRAY = 0.02  # How often an action leads where it does not point.
 
 
@@ -27,10 +28,12 @@ class Choices:
     owners: Ints
     """[C] Each one's node, in rising order."""
     actions: Ints
+    costs: Floats
+    """[C] Of one try, in steps."""
     penalties: Floats
     """[2N] What it costs to get to a node from which no route is known."""
     perilous: Bools
-    """[N] The nodes at which a step has ended the task, or jumped."""
+    """[N] The nodes at which a step has ended the task, jumped or been blocked."""
     aims: AnyArray | None = None
     """[N, K, width] The mean change of the observation, in scaled units, unless nodes are exact."""
 
@@ -52,52 +55,54 @@ def learn(regions: Regions) -> Choices:
     """Return the choices that some regions offer."""
     count, kinds = len(regions.nodes), len(regions.kinds)
     pairs = regions.tails.astype(np.int64) * kinds + regions.actions
-    heads = regions.heads + count * regions.ended
-    left, perilous = heads != regions.tails, np.zeros(count, bool)
+    heads, perilous = regions.heads + count * regions.ended, np.zeros(count, bool)
     perilous[regions.tails[regions.ended | regions.jumped]] = True
     if regions.nearest is None:
         tried, pairs = np.unique(pairs, return_inverse=True)
         chances = regions.counts / np.bincount(pairs, regions.counts)[pairs]
+        left = heads != regions.tails
         outcomes = _matrix(chances[left], pairs[left], heads[left], (len(tried), 2 * count))
         owners, actions = np.divmod(tried, kinds)
-        penalties = np.full(2 * count, FAILURE)
-        return Choices(outcomes, owners.astype(np.int32), actions, penalties, perilous)
+        costs, penalties = np.ones(len(tried)), np.full(2 * count, FAILURE)
+        return Choices(outcomes, owners.astype(np.int32), actions, costs, penalties, perilous)
 
-    scales = np.array(regions.nearest.scales, np.float32)
     tries = np.bincount(pairs, regions.counts, count * kinds).reshape(count, kinds)
-    aims = _aims(regions, pairs, tries, scales)
+    aims = _aims(regions, pairs, tries)
+    outcomes, snags = _outcomes(regions, heads, tries, aims), _snags(regions, pairs, tries, aims)
+    owners, actions = np.divmod(np.arange(count * kinds, dtype=np.int32), kinds)
+    costs, penalties = 1 + _SNAG * snags.ravel(), _penalties(outcomes, owners, tries.sum(axis=1))
+    return Choices(outcomes, owners, actions, costs, penalties, perilous | snags.any(axis=1), aims)
+
+
+def _outcomes(regions: Regions, heads: Ints, tries: AnyArray, aims: AnyArray) -> csr_array:
+    """Where data are thin, credit each way out of a node to the kinds that point along it."""
+    assert regions.nearest is not None
+    (count, kinds), left = tries.shape, heads != regions.tails
     keys, edges = np.unique(regions.tails[left] * (2 * count) + heads[left], return_inverse=True)
     tails, heads = np.divmod(keys, 2 * count)
-    taken = np.bincount(
-        edges * kinds + regions.actions[left], regions.counts[left], len(keys) * kinds
-    )
+    taken = np.bincount(edges * kinds + regions.actions[left], regions.counts[left], keys.size * kinds)
     taken = taken.reshape(-1, kinds)
+    exits, visits = taken.sum(axis=1), tries.sum(axis=1, keepdims=True)
 
-    # Where data are thin, credit each way out of a node to the kinds that point along it.
-    ways = (regions.nodes[heads % count].astype(np.float64) - regions.nodes[tails]) * scales
+    points = regions.nodes * np.array(regions.nearest.scales)
+    ways = points[heads % count] - points[tails]
     along = np.column_stack([np.einsum("ed,ed->e", aims[tails, k], ways) for k in range(kinds)])
     along = np.maximum(along, 0) + _ASTRAY * np.abs(along).max(axis=1, keepdims=True) + 1e-12
-    visits = tries.sum(axis=1, keepdims=True)
     evened = (tries + 1 / kinds) * visits / (visits + 1)
-    expected = along * (taken.sum(axis=1) / (along * evened[tails]).sum(axis=1))[:, None]
+    expected = along * (exits / (along * evened[tails]).sum(axis=1))[:, None]
     rows = tails[:, None] * kinds + np.arange(kinds)
     expected /= np.maximum(np.bincount(rows.ravel(), expected.ravel()), 1)[rows]
-    imagined = _EXITS * visits[tails] / np.bincount(tails, taken.sum(axis=1))[tails, None]
+
+    imagined = _EXITS * visits[tails] / np.bincount(tails, exits)[tails, None]
     chances = (taken + imagined * expected) / (tries[tails] + imagined)
-    shape = count * kinds, 2 * count
-    outcomes = _matrix(chances.ravel(), rows.ravel(), heads.repeat(kinds), shape)
-    owners, actions = np.divmod(np.arange(count * kinds, dtype=np.int32), kinds)
-    penalties = _penalties(tails, heads, visits[:, 0])
-    return Choices(outcomes, owners, actions, penalties, perilous, aims)
+    return _matrix(chances.ravel(), rows.ravel(), heads.repeat(kinds), (tries.size, 2 * count))
 
 
-def _aims(regions: Regions, pairs: Ints, tries: AnyArray, scales: AnyArray) -> AnyArray:
+def _aims(regions: Regions, pairs: Ints, tries: AnyArray) -> AnyArray:
     """Fit a change as its node's drift plus its kind's effect, then let plenty of data differ."""
     assert regions.changes is not None
-    sums = np.zeros((*tries.shape, len(scales)))
-    for axis in np.flatnonzero(scales):
-        totals = np.bincount(pairs, regions.changes[:, axis], tries.size)
-        sums[:, :, axis] = totals.reshape(tries.shape)
+    totals = [np.bincount(pairs, change, tries.size) for change in regions.changes.T]
+    sums = np.stack(totals, axis=1).reshape(*tries.shape, -1)
     at_nodes, of_kinds = tries.sum(axis=1)[:, None] + 1, tries.sum(axis=0)[:, None] + 1e-9
     # With the drifts eliminated, the effects solve a system as small as there are kinds.
     gram = np.diag(of_kinds[:, 0]) - tries.T @ (tries / at_nodes)
@@ -107,12 +112,24 @@ def _aims(regions: Regions, pairs: Ints, tries: AnyArray, scales: AnyArray) -> A
     return aims.astype(np.float32)  # type: ignore[no-any-return]
 
 
-def _penalties(tails: Ints, heads: Ints, visits: AnyArray) -> Floats:
+def _snags(regions: Regions, pairs: Ints, tries: AnyArray, aims: AnyArray) -> Floats:
+    """Return [N, K] the chance that a step changes nothing, judged also by kinds that aim alike."""
+    assert regions.changes is not None
+    blocked = ~(regions.changes.any(axis=1) | regions.jumped | regions.ended)
+    snags = np.bincount(pairs[blocked], minlength=tries.size).reshape(tries.shape).astype(float)
+    nodes = np.flatnonzero(snags.any(axis=1))
+    effects = aims.mean(axis=0) - aims.mean(axis=(0, 1))
+    effects /= np.linalg.norm(effects, axis=1, keepdims=True) + 1e-30
+    alike = np.maximum(effects @ effects.T, np.eye(len(effects))) ** 2
+    snags[nodes] = snags[nodes] @ alike / (tries[nodes] @ alike + 1)
+    return snags
+
+
+def _penalties(outcomes: csr_array, owners: Ints, visits: AnyArray) -> Floats:
     """A dead end is feared as far as it was tried. One that was not is only where a log stops."""
-    size = 2 * len(visits)
-    _, parts = connected_components(
-        _matrix(np.ones(len(tails)), tails, heads, (size, size)), connection="strong"
-    )
+    moves, size = outcomes.tocoo(), outcomes.shape[1]
+    links = _matrix(moves.data, owners[moves.row], moves.col, (size, size))
+    _, parts = connected_components(links, connection="strong")
     stuck = np.bincount(parts, np.append(visits, np.full(len(visits), FAILURE)))[parts]
     return np.minimum(np.square(stuck + 1), FAILURE)  # type: ignore[no-any-return]
 

@@ -68,7 +68,7 @@ class Atlas:
         routed = np.isfinite(found.costs)
         costs = np.where(routed, found.costs, 0)
         gains = costs[choices.owners] * (choices.outcomes @ routed)
-        gains -= choices.outcomes @ np.where(routed, costs, choices.penalties)
+        gains -= choices.outcomes @ np.where(routed, costs, choices.penalties) + choices.costs
         near = near[routed[near] & (found.choices[near] < 0)].astype(np.int32)
         aims = choices.aims[near][:, :, self.chart.goals.had]
         return _way(found, gains.reshape(count, -1).astype(np.float32), near, aims)

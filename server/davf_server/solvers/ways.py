@@ -30,7 +30,7 @@ def solve_way(choices: Choices, ends: Floats) -> Marched:
     model = (
         _rows(choices.outcomes),
         _rows(choices.causes),
-        choices.owners.view(np.uint32),
+        choices.owners.view(np.uint32), choices.costs,
         ends,
         choices.penalties,
     )

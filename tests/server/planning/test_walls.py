@@ -2,6 +2,9 @@ import numpy as np
 import pytest
 
 import davf
+from davf_agents.experiment.plan import Trial
+from davf_agents.mazes.dimensions import DIMENSIONS
+from davf_agents.runs import Runs
 from tests.server.planning.worlds import WALLS, move, wander
 
 
@@ -47,3 +50,8 @@ def test_values_and_routes_go_round_by_the_door(client, name, tmp_path):
         assert steps < 120
     assert planner.distance(start, goal) == pytest.approx(steps, rel=0.3)
     assert planner.distance(goal, goal) == 0
+
+
+def test_it_keeps_clear_of_a_wall_that_would_stop_it_for_ever(client, name):
+    trial = Trial("3 dimensions", "planner", 102)
+    assert DIMENSIONS.play(trial, Runs(client, name)).score >= 96
