@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.cluster.vq import kmeans2, vq
+from scipy.sparse import csr_array
 
 from davf.arrays import AnyArray, Bools, Floats, Ints
 from davf.graph import Graph
@@ -20,13 +21,14 @@ from davf_server.abstraction.cover import cover
 from davf_server.abstraction.scales import stride_scales
 from davf_server.abstraction.walls import find_walls
 from davf_server.experience.steps import Steps
+from davf_server.kernels.folding import group
 from davf_server.kernels.keys import number
 
 _MOST_NODES, _STEPS_PER_NODE = 4096, 32
 _STRIDE = 16
 _SAMPLE = 1 << 17
 _NEIGHBOURS = 4
-_JUMP, _POOLED = 4, 24  # A jump is so many times as long as a long step.
+_JUMP = 4  # A jump is so many times as long as a long step.
 _MOST_KINDS, _KINDS_PER_ELEMENT = 32, 4
 
 
@@ -76,27 +78,24 @@ def of_steps(steps: Steps, actions: Layout, goals: Goals, exact: bool) -> Region
     lengths = np.linalg.norm(changes, axis=1)
     jumped = lengths > max(_JUMP * np.quantile(lengths, 0.9), rule.reach)
     changes[jumped] = 0
-    made, came, counts = _pool_jumps(rows[tails], jumped, rule)
-    moves = labels[tails[made]], kind[made], labels[tails[came] + 1], ended[came], counts
+    patches = group(rows[tails[jumped]] * np.array(rule.scales), rule.reach)
+    made, ends, counts = _pool(jumped, patches, 2 * labels[tails + 1] + ended)
+    moves = labels[tails[made]], kind[made], ends // 2, ends % 2 == 1, counts
     return Regions(nodes, rule, kinds, *moves, changes[made], jumped[made])
 
 
-def _pool_jumps(
-    starts: AnyArray, jumped: Bools, rule: table_pb2.Nearest
-) -> tuple[Ints, Ints, Floats]:
-    """Return pairs of a step and one whose outcome it might have had, and the chance of that.
+def _pool(jumped: Bools, patches: Ints, ends: Ints) -> tuple[Ints, Ints, Floats]:
+    """Return pairs of a step and an end that it might have had, and the chance of that.
 
     Where a jump lands may be luck, and some node at the rim of a teleporter has only ever been
-    lucky. So a jump is taken to end like any of those that began nearest to it.
+    lucky. So a jump is taken to end like any of those from its patch of ground.
     """
     plain, jumps = np.flatnonzero(~jumped), np.flatnonzero(jumped)
-    if not len(jumps):
-        return plain, plain, np.ones(len(plain))
-    origins = NearestLookup(table_pb2.Nearest(scales=rule.scales, power=2), starts[jumps])
-    gaps, others = origins.search(starts[jumps], min(_POOLED, len(jumps)))
-    own, rank = np.nonzero(gaps <= rule.reach)
-    counts = np.append(np.ones(len(plain)), 1 / np.bincount(own)[own])
-    return np.append(plain, jumps[own]), np.append(plain, jumps[others[own, rank]]), counts
+    shares = 1 / np.bincount(patches)[patches]
+    landings = csr_array((shares, (patches, ends[jumps])), (len(jumps), ends.max() + 1))
+    pooled = landings[patches].tocoo()
+    made, counts = np.append(plain, jumps[pooled.row]), np.append(np.ones(len(plain)), pooled.data)
+    return made, np.append(ends[plain], pooled.col), counts
 
 
 def _distinct(rows: AnyArray) -> tuple[AnyArray, Ints]:
@@ -134,7 +133,8 @@ def _landmarks(
         scales[column] *= not (sample[:, goals.had] == sample[:, [column]]).all(axis=0).any()
     rule = table_pb2.Nearest(scales=scales, neighbours=_NEIGHBOURS, power=2)
     most = int(np.clip(len(rows) // _STEPS_PER_NODE, 256, _MOST_NODES))
-    landmarks = cover(sample, rule, sample[:0], most)
+    # A second round fills the holes of the first, through which a node could reach across a wall.
+    landmarks = cover(sample, rule, cover(sample, rule, sample[:0], most // 2), most)
     owners = NearestLookup(rule, landmarks).share(sample[::2]).nodes
     rule.walls.extend(find_walls(sample, np.arange(0, len(sample), 2), owners, rule, landmarks))
     gaps, nearest = NearestLookup(rule, landmarks).in_sight(rows, 1)

@@ -21,9 +21,17 @@ _in_loop = partial(kernel, forceinline=True, _nrt=False)  # Counting references 
 
 @partial(kernel, nogil=True)
 def march(
-    outcomes: Rows, causes: Rows, owners: Indices, prices: Floats, ends: Floats, penalties: Floats, last: Floats
-) -> tuple[Floats, Ints, Ints]:
+    outcomes: Rows,
+    causes: Rows,
+    owners: Indices,
+    prices: Floats,
+    ends: Floats,
+    penalties: Floats,
+    last: Floats,
+) -> tuple[Floats, Ints, Ints, Floats, Floats]:
     """Return each node's cost and steps as two rows, its choice, and its likeliest next node.
+
+    Then come two numbers for each choice, whose ratio is what it would cost from its node.
 
     A choice is an action at the node `owners[choice]`, and a try of it costs its price. `outcomes`
     has a row of chances for each, without staying put, and `causes` is its transpose. A node may
@@ -57,7 +65,7 @@ def march(
                 if places[tail] < 0:
                     places[tail], size = size, size + 1
                 _lift(heap, places, best, tail, places[tail])
-    return result, choices, onwards
+    return result, choices, onwards, sums, forwards
 
 
 @_in_loop
@@ -86,7 +94,9 @@ def _sink(heap: Indices, places: Ints, keys: Floats, size: int) -> int:
 
 
 @inlined
-def _setbacks(outcomes: Rows, owners: Indices, prices: Floats, penalties: Floats, old: Floats) -> Floats:
+def _setbacks(
+    outcomes: Rows, owners: Indices, prices: Floats, penalties: Floats, old: Floats
+) -> Floats:
     """Return what a try of each choice costs, if none of its outcomes is a step forwards."""
     (starts, heads, chances), sums = outcomes, np.empty(len(owners))
     for choice in range(len(owners)):

@@ -15,7 +15,8 @@ FAILURE = 1e6
 
 _PRIOR = 10.0  # What an action does elsewhere counts as so many tries at each node.
 _EXITS = 4.0  # Where it points counts as the tries that would leave the node so many times.
-_SNAG = 10.0  # The same state gets the same action, so a blocked step costs as much as so many.
+_AIMED, _DOUBTED = 0.7, 6.0  # A way back needs this cosine, and is so many times slower.
+_SNAG = 30.0  # The same state gets the same action, so a blocked step costs as much as so many.
 _ASTRAY = 0.02  # How often an action leads where it does not point.
 
 
@@ -69,6 +70,7 @@ def learn(regions: Regions) -> Choices:
     tries = np.bincount(pairs, regions.counts, count * kinds).reshape(count, kinds)
     aims = _aims(regions, pairs, tries)
     outcomes, snags = _outcomes(regions, heads, tries, aims), _snags(regions, pairs, tries, aims)
+    outcomes += _ways_back(regions, tries, aims)
     owners, actions = np.divmod(np.arange(count * kinds, dtype=np.int32), kinds)
     costs, penalties = 1 + _SNAG * snags.ravel(), _penalties(outcomes, owners, tries.sum(axis=1))
     return Choices(outcomes, owners, actions, costs, penalties, perilous | snags.any(axis=1), aims)
@@ -80,13 +82,15 @@ def _outcomes(regions: Regions, heads: Ints, tries: AnyArray, aims: AnyArray) ->
     (count, kinds), left = tries.shape, heads != regions.tails
     keys, edges = np.unique(regions.tails[left] * (2 * count) + heads[left], return_inverse=True)
     tails, heads = np.divmod(keys, 2 * count)
-    taken = np.bincount(edges * kinds + regions.actions[left], regions.counts[left], keys.size * kinds)
+    taken = np.bincount(
+        edges * kinds + regions.actions[left], regions.counts[left], keys.size * kinds
+    )
     taken = taken.reshape(-1, kinds)
     exits, visits = taken.sum(axis=1), tries.sum(axis=1, keepdims=True)
 
     points = regions.nodes * np.array(regions.nearest.scales)
     ways = points[heads % count] - points[tails]
-    along = np.column_stack([np.einsum("ed,ed->e", aims[tails, k], ways) for k in range(kinds)])
+    along = _along(aims, tails, ways)
     along = np.maximum(along, 0) + _ASTRAY * np.abs(along).max(axis=1, keepdims=True) + 1e-12
     evened = (tries + 1 / kinds) * visits / (visits + 1)
     expected = along * (exits / (along * evened[tails]).sum(axis=1))[:, None]
@@ -96,6 +100,32 @@ def _outcomes(regions: Regions, heads: Ints, tries: AnyArray, aims: AnyArray) ->
     imagined = _EXITS * visits[tails] / np.bincount(tails, exits)[tails, None]
     chances = (taken + imagined * expected) / (tries[tails] + imagined)
     return _matrix(chances.ravel(), rows.ravel(), heads.repeat(kinds), (tries.size, 2 * count))
+
+
+def _ways_back(regions: Regions, tries: AnyArray, aims: AnyArray) -> csr_array:
+    """Guess that ground which was crossed one way can be crossed the other, by kinds that point so.
+
+    An expert's log may never turn round in a corridor. If it was tried and failed, it is no guess.
+    """
+    assert regions.nearest is not None
+    (count, kinds), plain = tries.shape, ~(regions.ended | regions.jumped)
+    plain &= regions.tails != regions.heads
+    known = _matrix(np.ones(plain.sum()), regions.tails[plain], regions.heads[plain], (count, count))
+    heads, tails = (known.sign() - known.T.sign() > 0).nonzero()
+    ways = (regions.nodes[heads].astype(float) - regions.nodes[tails]) * regions.nearest.scales
+    lengths = np.linalg.norm(ways, axis=1, keepdims=True)
+    along = _along(aims, tails, ways) / lengths
+    rates = np.minimum(along / lengths, 1)
+    is_aimed = along > _AIMED * np.linalg.norm(aims, axis=2)[tails]
+    edges, kind = np.nonzero(is_aimed & (rates * tries[tails] < _EXITS))
+    places = tails[edges] * kinds + kind, heads[edges]
+    return _matrix(rates[edges, kind] / _DOUBTED, *places, (tries.size, 2 * count))
+
+
+def _along(aims: AnyArray, tails: Ints, ways: Floats) -> Floats:
+    """Return [E, K] each way out of a node times each kind's aim there."""
+    kinds = range(aims.shape[1])
+    return np.column_stack([np.einsum("ed,ed->e", aims[tails, kind], ways) for kind in kinds])
 
 
 def _aims(regions: Regions, pairs: Ints, tries: AnyArray) -> AnyArray:

@@ -65,13 +65,9 @@ class Atlas:
         ends = np.full(count, np.inf)
         ends[near] = guesses
         found = solve_way(choices, np.tile(ends, 2))
-        routed = np.isfinite(found.costs)
-        costs = np.where(routed, found.costs, 0)
-        gains = costs[choices.owners] * (choices.outcomes @ routed)
-        gains -= choices.outcomes @ np.where(routed, costs, choices.penalties) + choices.costs
-        near = near[routed[near] & (found.choices[near] < 0)].astype(np.int32)
+        near = near[found.choices[near] < 0].astype(np.int32)
         aims = choices.aims[near][:, :, self.chart.goals.had]
-        return _way(found, gains.reshape(count, -1).astype(np.float32), near, aims)
+        return _way(found, found.gains.reshape(count, -1).astype(np.float32), near, aims)
 
     def _homing(self, goal: int) -> tuple[Ints, Floats]:
         """Return the nodes that might steer straight for a goal, and what that would cost.

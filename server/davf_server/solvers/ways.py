@@ -23,6 +23,8 @@ class Marched(NamedTuple):
     steps: Floats
     choices: Ints
     onwards: Ints
+    gains: Floats
+    """[C] What a try of each choice gains, which is 0 for its node's best."""
 
 
 def solve_way(choices: Choices, ends: Floats) -> Marched:
@@ -30,22 +32,24 @@ def solve_way(choices: Choices, ends: Floats) -> Marched:
     model = (
         _rows(choices.outcomes),
         _rows(choices.causes),
-        choices.owners.view(np.uint32), choices.costs,
+        choices.owners.view(np.uint32),
+        choices.costs,
         ends,
         choices.penalties,
     )
     passes = _EXACT_PASSES if choices.aims is None else _ROUGH_PASSES
-    result, chosen, onwards = march(*model, np.zeros((2, len(ends))))
+    result, chosen, onwards, sums, forwards = march(*model, np.zeros((2, len(ends))))
     last, routed, pace, change = result, np.isfinite(result) & (result > 0), 1.0, np.inf
     for _ in range(passes - 1 if np.diff(choices.outcomes.indptr).max() > 1 else 0):
-        result, chosen, onwards = march(*model, last)
+        result, chosen, onwards, sums, forwards = march(*model, last)
         earlier, change = change, np.abs(last[routed] / result[routed] - 1).max(initial=0)
         if change < _TOLERANCE:
             break
         # Where setbacks are likelier than progress, passes overshoot.
         pace = max(pace / 2, _SLOWEST) if change > earlier else min(1.0, pace * 1.1)
         last[routed] += pace * (result[routed] - last[routed])
-    return Marched(result[0], result[1], chosen, onwards)
+    gains = forwards * np.nan_to_num(result[0], posinf=0)[choices.owners] - sums
+    return Marched(result[0], result[1], chosen, onwards, gains)
 
 
 def _rows(matrix: csr_array | csc_array) -> Rows:
