@@ -90,6 +90,9 @@ def _outcomes(regions: Regions, heads: Ints, tries: AnyArray, aims: AnyArray) ->
 
     points = regions.nodes * np.array(regions.nearest.scales)
     ways = points[heads % count] - points[tails]
+    # Where a jump lands says nothing of how to make it, but the kinds that made it do.
+    far = (heads >= count) | (np.linalg.norm(ways, axis=1) > regions.nearest.reach)
+    ways[far] = np.einsum("ek,ekd->ed", taken[far], aims[tails[far]])
     along = _along(aims, tails, ways)
     along = np.maximum(along, 0) + _ASTRAY * np.abs(along).max(axis=1, keepdims=True) + 1e-12
     evened = (tries + 1 / kinds) * visits / (visits + 1)
@@ -110,7 +113,9 @@ def _ways_back(regions: Regions, tries: AnyArray, aims: AnyArray) -> csr_array:
     assert regions.nearest is not None
     (count, kinds), plain = tries.shape, ~(regions.ended | regions.jumped)
     plain &= regions.tails != regions.heads
-    known = _matrix(np.ones(plain.sum()), regions.tails[plain], regions.heads[plain], (count, count))
+    known = _matrix(
+        np.ones(plain.sum()), regions.tails[plain], regions.heads[plain], (count, count)
+    )
     heads, tails = (known.sign() - known.T.sign() > 0).nonzero()
     ways = (regions.nodes[heads].astype(float) - regions.nodes[tails]) * regions.nearest.scales
     lengths = np.linalg.norm(ways, axis=1, keepdims=True)

@@ -163,6 +163,15 @@ def test_among_floats_it_walks_round_a_teleporter_with_actions_that_it_had_to_le
         assert len(path) > 25
     assert planner.distance(cell, goal) == np.inf
 
+    def gamble():
+        place = np.array([1.0, 2.0])
+        for _ in range(30):
+            place = step(place, planner.act(place, cell))
+            if place[0] > 8:
+                return True
+
+    assert all(gamble() for _ in range(20)), "it is the only way into the cell"
+
 
 def test_other_languages_get_the_same_answers(client, name):
     run = logged(client, name, chain(0, 1, 2) + chain(2, 3, action=3))
@@ -196,3 +205,22 @@ def test_along_one_smooth_episode_the_distance_is_the_steps_that_it_took(client,
     planner = run.planner()
     assert planner.distance(arc[0], arc[-1]) == pytest.approx(length, rel=0.15)
     assert planner.distance(arc[-1], arc[0]) == np.inf
+
+
+def test_a_corridor_that_was_only_walked_one_way_is_walked_back(client, name):
+    """The room beside it shows what each action does. A conveyor shows that there is no way back."""
+    random = np.random.default_rng(0)
+    run = client.create_run(name, spaces.Box(-99, 99, (2,)), spaces.Box(-1, 1, (2,)))
+    with run.writer() as writer:
+        for _ in range(60):
+            pushes = random.uniform(-1, 1, (3, 50, 2))
+            pushes[1] = pushes[1] / 4 + [0.75, 0]
+            moves = [pushes[0], pushes[1], pushes[2] * [1, 0] + [2, 0]]
+            for row, taken, moved in zip((-20, 0, 20), pushes, moves, strict=True):
+                places = np.cumsum([[0, row], *moved * STEP], axis=0)
+                writer.add_episode(places, taken, np.zeros(50), False)
+    planner, place = run.planner(), np.array([8.0, 0.0])
+    for _ in range(60):
+        place = place + STEP * planner.act(place, [1, 0])
+    assert np.linalg.norm(place - [1, 0]) < 0.5
+    assert planner.distance([20, 20], [2, 20]) == np.inf > planner.distance([2, 20], [20, 20])
