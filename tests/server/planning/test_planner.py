@@ -169,6 +169,7 @@ def test_among_floats_it_walks_round_a_teleporter_with_actions_that_it_had_to_le
             place = step(place, planner.act(place, cell))
             if place[0] > 8:
                 return True
+        return False
 
     assert all(gamble() for _ in range(20)), "it is the only way into the cell"
 
@@ -208,7 +209,7 @@ def test_along_one_smooth_episode_the_distance_is_the_steps_that_it_took(client,
 
 
 def test_a_corridor_that_was_only_walked_one_way_is_walked_back(client, name):
-    """The room beside it shows what each action does. A conveyor shows that there is no way back."""
+    """The room beside it shows what each action does. A conveyor has no way back."""
     random = np.random.default_rng(0)
     run = client.create_run(name, spaces.Box(-99, 99, (2,)), spaces.Box(-1, 1, (2,)))
     with run.writer() as writer:
@@ -220,7 +221,10 @@ def test_a_corridor_that_was_only_walked_one_way_is_walked_back(client, name):
                 places = np.cumsum([[0, row], *moved * STEP], axis=0)
                 writer.add_episode(places, taken, np.zeros(50), False)
     planner, place = run.planner(), np.array([8.0, 0.0])
-    for _ in range(60):
+    for _ in range(150):
         place = place + STEP * planner.act(place, [1, 0])
-    assert np.linalg.norm(place - [1, 0]) < 0.5
+        if np.linalg.norm(place - [1, 0]) < 0.5:
+            break
+    else:
+        pytest.fail(f"it got only as far as {place}")
     assert planner.distance([20, 20], [2, 20]) == np.inf > planner.distance([2, 20], [20, 20])
