@@ -208,23 +208,26 @@ def test_along_one_smooth_episode_the_distance_is_the_steps_that_it_took(client,
     assert planner.distance(arc[-1], arc[0]) == np.inf
 
 
-def test_a_corridor_that_was_only_walked_one_way_is_walked_back(client, name):
-    """The room beside it shows what each action does. A conveyor has no way back."""
+def beside_a_room(client, name, push, move):
+    """Return the planner of walks along y = 0. A room elsewhere shows what each action does."""
     random = np.random.default_rng(0)
     run = client.create_run(name, spaces.Box(-99, 99, (2,)), spaces.Box(-1, 1, (2,)))
     with run.writer() as writer:
-        for _ in range(60):
-            pushes = random.uniform(-1, 1, (3, 50, 2))
-            pushes[1] = pushes[1] / 4 + [0.75, 0]
-            moves = [pushes[0], pushes[1], pushes[2] * [1, 0] + [2, 0]]
-            for row, taken, moved in zip((-20, 0, 20), pushes, moves, strict=True):
+        for free, drawn in random.uniform(-1, 1, (60, 2, 50, 2)):
+            for row, taken, moved in [(-20, free, free), (0, push(drawn), move(push(drawn)))]:
                 places = np.cumsum([[0, row], *moved * STEP], axis=0)
                 writer.add_episode(places, taken, np.zeros(50), False)
-    planner, place = run.planner(), np.array([8.0, 0.0])
-    for _ in range(150):
-        place = place + STEP * planner.act(place, [1, 0])
-        if np.linalg.norm(place - [1, 0]) < 0.5:
-            break
-    else:
-        pytest.fail(f"it got only as far as {place}")
-    assert planner.distance([20, 20], [2, 20]) == np.inf > planner.distance([2, 20], [20, 20])
+    return run.planner()
+
+
+def test_a_corridor_that_was_only_walked_one_way_is_walked_back(client, name):
+    planner = beside_a_room(client, name, lambda drawn: drawn / [4, 2] + [0.75, 0], np.copy)
+    path = [np.array([8.0, 0.0])]
+    while np.linalg.norm(path[-1] - [1, 0]) > 0.5:
+        path.append(path[-1] + STEP * planner.act(path[-1], [1, 0]))
+        assert len(path) < 120
+
+
+def test_a_conveyor_has_no_way_back(client, name):
+    planner = beside_a_room(client, name, np.copy, lambda taken: taken * [1, 0] + [2, 0])
+    assert planner.distance([20, 0], [2, 0]) == np.inf > planner.distance([2, 0], [20, 0])
