@@ -44,15 +44,16 @@ TASKS = {
 
 
 def play(trial: Trial, runs: Runs) -> Outcome:
-    """Count the steps until the learner first passes an exam. An arm may set its own `linger`."""
+    """Count the steps until the first exam is passed. An arm may set `linger` and `budget`."""
     arm, *pairs = trial.arm.split()
     settings, task = decode_options(dict(pair.split("=") for pair in pairs)), TASKS[trial.task]
     env, exams = task.make(), Exams(task.make, task.target, settings.pop("linger", task.linger))
+    steps = settings.pop("budget", task.steps)
     buffer: dict[str, Any] = {}
     if arm == "shaped":
         settings |= {"run": runs.create(env, gamma=task.gamma), "blocking": True}
         buffer = {"replay_buffer_class": task.shaped, "replay_buffer_kwargs": settings}
-    model = task.learner(env, trial.seed, **buffer).learn(task.steps, exams)
+    model = task.learner(env, trial.seed, **buffer).learn(steps, exams)
     if isinstance(model.replay_buffer, ShapedReplayBuffer):
         model.replay_buffer.close()
     return Outcome(exams.passed_at, {"in_training": exams.trained_at, "curve": exams.curve})
@@ -61,7 +62,8 @@ def play(trial: Trial, runs: Runs) -> Outcome:
 REPLAY = Experiment(
     cells=[
         *product([_CAR], ("plain", "shaped linger=5000")),
-        *product((_CONTINUOUS, "GoalRooms"), ("plain", "shaped")),
+        *product([_CONTINUOUS], ("plain", "plain budget=6000", "shaped")),
+        *product(["GoalRooms"], ("plain", "shaped")),
     ],
     seeds=range(5),
     play=play,
