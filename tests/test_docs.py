@@ -23,6 +23,11 @@ def test_the_readme_example_prints_what_it_says():
     assert printed == code.rpartition("# ")[2]
 
 
+def test_the_planner_example_prints_what_it_says():
+    code, printed = run_first_example("docs/planner.md")
+    assert printed == code.rpartition("# ")[2]
+
+
 def test_the_api_example_holds():
     code, _ = run_first_example("docs/api.md")
     assert "assert" in code

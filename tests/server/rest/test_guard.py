@@ -25,7 +25,8 @@ def test_every_route_but_the_open_ones_needs_the_token(locked, corner):
         url = route.format(name=corner.name) + ("?limit=1" if route.endswith("events") else "")
         assert routes[route]["get"]["security"]
         assert refusal(locked.get(url))[:2] == (401, "UNAUTHENTICATED")
-        assert locked.get(url, headers={"Authorization": f"bearer {TOKEN}"}).status_code == 200
+        admitted = locked.get(url, headers={"Authorization": f"bearer {TOKEN}"})
+        assert admitted.status_code == (400 if route.endswith("/route") else 200)  # It has no ends.
 
 
 @pytest.mark.parametrize(
