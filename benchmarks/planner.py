@@ -56,15 +56,15 @@ def value_iteration(chances: csr_array, goal: int) -> None:
             return
 
 
-def room(client: davf.Client, steps: int) -> davf.Run:
-    """Return a run of a random walk in three dimensions."""
+def room(client: davf.Client, steps: int) -> tuple[davf.Run, Any]:
+    """Return a run of a random walk in three dimensions, and 99 of its places, the first first."""
     pushes = np.random.default_rng(0).uniform(-1, 1, (steps // 4, 3)).repeat(4, axis=0)
     places = abs((np.cumsum([[0, 0, 0], *pushes / 4], axis=0) + 10) % 20 - 10)
     both = spaces.Box(0, 10, (3,)), spaces.Box(-1, 1, (3,))
     run = client.create_run(f"room-{steps}", *both, window=steps)
     with run.writer() as writer:
         writer.add_episode(places, pushes, np.zeros(steps), False)
-    return run
+    return run, places[:: steps // 99].astype(np.float32)
 
 
 def main() -> None:
@@ -79,12 +79,12 @@ def main() -> None:
             if bench.wants(case := f"a new goal, {side * side:,} cells, {how}"):
                 _new_goals(bench, case, run.planner(), chances, free)
         _steps(bench, server, run, int(free[0]), int(free[-1]), f"{side * side:,} cells")
-        run = room(client, steps)
-        planner, places = run.planner(), np.random.default_rng(1).uniform(0, 10, (99, 3))
-        size, goals = f"{len(planner.chart.nodes):,} nodes of 3 floats", iter(places.astype("f"))
+        run, (start, *places) = room(client, steps)
+        planner = run.planner()
+        size, goals = f"{len(planner.chart.nodes):,} nodes of 3 floats", iter(places)
         if bench.wants(case := f"a new goal, {size}"):
-            bench.compare(case, lambda: planner.act(places[-1], next(goals)), repeats=15)
-        _steps(bench, server, run, next(goals), next(goals), size)
+            bench.compare(case, lambda: planner.act(start, next(goals)), repeats=15)
+        _steps(bench, server, run, start, next(goals), size)
     print(bench.table())
 
 

@@ -17,8 +17,10 @@ def test_the_store_stops_growing_with_the_run():
         longrun.KINDS["exact, 10,000 states"],
         "--kept-episodes=100 --kept-tables-mb=2",
     )
-    short, long = longrun.footprints(space, [600_000, 2_400_000], *settings.split())
-    assert long.status.transitions == 2_400_000
-    assert long.disk_bytes < short.disk_bytes + (24 << 20)  # The steps between take 55 MiB.
+    [long] = longrun.footprints(space, [3_000_000], *settings.split())
+    assert long.status.transitions == 3_000_000
+    # The steps take 90 MiB. The store rises and falls, up to a checkpoint of 4 MiB, a log of
+    # eight times that and SQLite's own 16.
+    assert long.disk_bytes < 54 << 20
     assert long.tables <= 4 < long.status.table_version
     assert long.episode_records < long.status.episodes / 4

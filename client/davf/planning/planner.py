@@ -1,6 +1,5 @@
 """What `Run.planner` returns."""
 
-import reprlib
 from collections.abc import Sequence
 from itertools import islice
 from typing import Any, Protocol
@@ -175,7 +174,7 @@ class Planner:
             cause = "the data never came near the goal"
         elif not chart.share(row[None]).known[0]:
             cause = "the data never came near the observation"
-        ends = (reprlib.repr(end.tolist()) for end in (row, goal))
+        ends = (np.array2string(end, 999, 4, separator=", ", threshold=16) for end in (row, goal))
         return NoRoute(f"no route is known from {' to '.join(ends)}: {cause}; record more steps")
 
 

@@ -23,7 +23,8 @@ def test_the_sidecar_outlives_the_grpc_server_and_stops_cleanly(start_server):
             server.kill()
             assert "UNAVAILABLE" in listening.read().decode().partition("event: error")[2]
         for route in read(http, "/openapi.json")["paths"].keys() - {"/healthz"}:
-            assert refusal(http.get(route.format(name="r")))[:2] == (503, "UNAVAILABLE")
+            url = route.format(name="r") + "?start=0&goal=1" * route.endswith("/route")
+            assert refusal(http.get(url))[:2] == (503, "UNAVAILABLE")
         assert read(http, "/healthz") == {"status": "ok"}
 
         server.start()
