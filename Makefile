@@ -17,7 +17,7 @@ race: .venv/.minigrid
 	$(BIN)/davf-agent experiment minigrid-race --out "$$(mktemp -d)" $(ARGS)
 
 test: .venv/.dev lint
-	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
+	$(BIN)/pytest --numprocesses 3 --dist loadfile $(ARGS)
 
 lint: .venv/.dev check-stubs
 	$(BIN)/ruff check .

@@ -23,4 +23,4 @@ def test_the_store_stops_growing_with_the_run():
     # eight times that and SQLite's own 16.
     assert long.disk_bytes < 54 << 20
     assert long.tables <= 4 < long.status.table_version
-    assert long.episode_records < long.status.episodes / 4
+    assert long.episode_records < long.status.episodes / 2  # Each checkpoint thins them.

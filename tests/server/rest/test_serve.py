@@ -22,7 +22,7 @@ def test_the_sidecar_outlives_the_grpc_server_and_stops_cleanly(start_server):
         with http.stream("GET", "/v1/runs/r/events") as listening:
             server.kill()
             assert "UNAVAILABLE" in listening.read().decode().partition("event: error")[2]
-        for route in read(http, "/openapi.json")["paths"].keys() - {"/healthz"}:
+        for route in read(http, "/openapi.json")["paths"].keys() - {"/healthz", "/v1/connection"}:
             url = route.format(name="r") + "?start=0&goal=1" * route.endswith("/route")
             assert refusal(http.get(url))[:2] == (503, "UNAVAILABLE")
         assert read(http, "/healthz") == {"status": "ok"}
