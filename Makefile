@@ -16,8 +16,9 @@ demo: .venv/.agents
 race: .venv/.minigrid
 	$(BIN)/davf-agent experiment minigrid-race --out "$$(mktemp -d)" $(ARGS)
 
+# By default the files with the fewest tests, which are the slowest, would be left to the end.
 test: .venv/.dev lint
-	$(BIN)/pytest --numprocesses 3 --dist loadfile $(ARGS)
+	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 lint: .venv/.dev check-stubs
 	$(BIN)/ruff check .
