@@ -1,10 +1,15 @@
-"""Time `gcn` through the client, beside a stock PyTorch Geometric loop for the paper's eq. 3."""
+"""Time `gcn` through the client, and say how good its output is, as `benchmarks.reach` judges it.
+
+`preset="paper"` stands beside a stock PyTorch Geometric loop for the same eq. 3. It is quicker
+because it trains only the nodes near a label, which is also why neither is of use on a large graph.
+The default network is another model, so it has no peer here.
+"""
 
 import warnings
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from itertools import count
-from typing import Any
 
 import numpy as np
 import torch
@@ -15,7 +20,7 @@ from torch_geometric.utils import remove_self_loops, to_undirected
 import davf
 from benchmarks import graphs
 from benchmarks.reach import judge
-from benchmarks.timing import Benchmark, Row, measure
+from benchmarks.timing import Benchmark, Row, Timing, measure
 from davf.arrays import Floats
 from davf.graph import Graph
 
@@ -46,57 +51,71 @@ def stock_loop(graph: Graph, seed: int, device: str = "cpu") -> Callable[[], Flo
     return loop
 
 
+def trained_nodes(graph: Graph) -> int:
+    """Count the nodes within two edges of a label: eq. 3 gives no other a gradient."""
+    trained = (graph.starts > 0) | (graph.goals > 0)
+    for _ in range(2):
+        touching = trained[graph.tails] | trained[graph.heads]
+        trained[graph.tails[touching]] = trained[graph.heads[touching]] = True
+    return int(trained.sum())
+
+
 def compare(
     bench: Benchmark,
     client: davf.Client,
     task: str,
     graph: Graph,
     device: str,
-    targets: dict[str | None, float | None],
+    target: float | None,
 ) -> None:
-    """Record a row for each preset in `targets`, beside one timing of the stock loop."""
-    cases = {preset: f"gcn{f' preset {preset}' * bool(preset)}, {task}" for preset in targets}
-    if not any(map(bench.wants, cases.values())):
+    """Record a row for the default network, and one for `paper` beside the stock loop."""
+    cases = {"paper": f"gcn preset paper, {task}", None: f"gcn, {task}"}
+    cases = {preset: case for preset, case in cases.items() if bench.wants(case)}
+    if not cases:
         return
     run = graphs.create_run(client, "gcn-benchmark", graph)
+    seeds = count(1)  # A repeated request would be answered with the table already made.
+    for preset, case in cases.items():
+        diffuse = partial(run.diffuse, method="gcn", preset=preset, sources=[0])
+        table = diffuse()
+        note = "ρ {:.2f}, reach {:.2f}".format(*judge(graph, table.values(graph.nodes[:, 0])))
+        row = Row(measure(lambda diffuse=diffuse: diffuse(seed=next(seeds))), note=note)
+        if preset:
+            timing, remark = beside_stock(run, table, device)
+            row = Row(row.ours, {"stock PyG": timing}, target, f"{note}; {remark}")
+        bench.record(case, row)
+    run.delete()
+
+
+def beside_stock(run: davf.Run, table: davf.Table, device: str) -> tuple[Timing, str]:
+    """Time the stock loop, and say how it compares with a table of `paper`."""
     # The stock loop numbers its nodes as the server does, so that one seed starts both alike.
     served = run.graph()
     states = served.nodes[:, 0]
     served = replace(served, starts=1.0 * (states == 0))
     loop, outputs = stock_loop(served, 0, device), []
-    stock = {"stock PyG": measure(lambda: outputs.append(loop()), repeats=3)}
-    seeds = count(1)  # A repeated request would be answered with the table already made.
-
-    for preset, target in targets.items():
-        options: dict[str, Any] = {"method": "gcn", "preset": preset, "sources": [0]}
-        table = run.diffuse(**options)
-        if preset:
-            going_on = np.unique(served.tails)  # davf gives the goal itself 0, as nothing follows.
-            gap = np.abs(table.values(states) - outputs[0])[going_on].max()
-            note = f"outputs differ by at most {gap:.0e}"
-        else:
-            note = "ρ {:.2f}, reach {:.2f}".format(*judge(graph, table.values(graph.nodes[:, 0])))
-        ours = measure(lambda options=options: run.diffuse(**options, seed=next(seeds)))
-        bench.record(cases[preset], Row(ours, stock, target, note))
-    run.delete()
+    timing = measure(lambda: outputs.append(loop()), repeats=3)
+    going_on = np.unique(served.tails)  # davf gives the goal itself 0, as nothing follows.
+    gap = np.abs(table.values(states) - outputs[0])[going_on].max()
+    return timing, f"trains {trained_nodes(served)} nodes; outputs differ by at most {gap:.0e}"
 
 
 def main() -> None:
     bench = Benchmark.from_command_line("gcn", __doc__)
     stock_loop(graphs.path(8), 0)()  # PyG compiles its layers on first use.
-    tasks = [("FourRooms 29", graphs.four_rooms_cells(29), "cpu", {"paper": None, None: None})]
+    tasks = [("FourRooms 29", graphs.four_rooms_cells(29), "cpu", None)]
     if not bench.quick:
         tasks += [
-            ("FourRooms 103", graphs.four_rooms_cells(103), "cpu", {"paper": 10, None: None}),
-            ("FourRooms 319", graphs.four_rooms_cells(319), "cpu", {"paper": 10, None: 20}),
-            ("Maze 443", graphs.maze_cells(443, seed=7), "cpu", {"paper": 10, None: 20}),
+            ("FourRooms 103", graphs.four_rooms_cells(103), "cpu", 10),
+            ("FourRooms 319", graphs.four_rooms_cells(319), "cpu", 10),
+            ("Maze 443", graphs.maze_cells(443, seed=7), "cpu", 10),
         ]
     if torch.cuda.is_available() and not bench.quick:
-        tasks.append(("CUDA, FourRooms 1003", graphs.four_rooms_cells(1003), "cuda", {"paper": 3}))
+        tasks.append(("CUDA, FourRooms 1003", graphs.four_rooms_cells(1003), "cuda", 3))
     with davf.connect() as client:
-        for name, cells, device, targets in tasks:
+        for name, cells, device, target in tasks:
             task = f"{name}, {cells.sum():,} nodes"
-            compare(bench, client, task, graphs.grid(cells), device, targets)
+            compare(bench, client, task, graphs.grid(cells), device, target)
     print(bench.table())
 
 
