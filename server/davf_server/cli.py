@@ -1,5 +1,6 @@
 """The `davf-server` command."""
 
+import os
 import sqlite3
 import sys
 from argparse import ArgumentParser
@@ -15,6 +16,8 @@ def main() -> None:
         sys.exit("davf-server runs on Linux and macOS; on Windows, use WSL or a container")
     if not find_spec("pydantic_settings"):
         sys.exit('davf-server needs the server extra: pip install ".[server]" in a clone of davf')
+    # BLAS would size its pool from the host, and spin while others need the cores.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     try:
         _run()
     except (DavfError, OSError, sqlite3.Error) as error:

@@ -1,6 +1,7 @@
 """Claims the ports and the data folder, and serves until told to stop."""
 
 import asyncio
+import gc
 import os
 import signal
 import socket
@@ -16,6 +17,7 @@ from davf.errors import Unavailable
 from davf.transport.folder import DataFolder, Notice
 from davf.transport.token import own_token_file
 from davf_server import sidecar
+from davf_server.jobs.pool import Pool
 from davf_server.owner import can_tell_owners
 from davf_server.parent import when_orphaned
 from davf_server.settings import Settings
@@ -49,15 +51,21 @@ def launch(settings: Settings) -> None:
         # The keeper's thread may be busy in Python while a call waits for the interpreter.
         sys.setswitchinterval(0.0005)
         asyncio.run(_serve(settings, data_dir, sidecar_socket))
+    if settings.inline_mb:
+        os._exit(0)  # A thread may still be in the libraries that an ordinary exit unloads.
 
 
 async def _serve(settings: Settings, data_dir: Path, http: socket.socket | None) -> None:
     stop = asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
+    gc.disable()  # Imports make many objects and little garbage.
+    pool = await Pool.open(settings)  # First, so that its worker loads while the server does.
     from davf_server.rpc.server import serving  # A sidecar that runs alone loads none of this.
 
-    async with serving(settings, _join(settings.host, settings.port), data_dir) as port:
+    gc.freeze()
+    gc.enable()
+    async with serving(settings, _join(settings.host, settings.port), data_dir, pool) as port:
         reaching, folder = _for_callers(settings, port), DataFolder(data_dir)
         roots = str(reaching.ca_file.absolute()) if reaching.ca_file else None
         notice = Notice(reaching.address, roots, settings.on_demand)

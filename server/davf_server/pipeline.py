@@ -169,12 +169,12 @@ def _walk(problem: Problem, options: Options, report: Report) -> Solution:
 def warm() -> None:
     """Load or compile every kernel, so that no request waits for that."""
     first, goal, ones = np.array([True, False]), np.arange(5) == 4, np.ones(5)
+    number(ones[:, None])  # First, since a batch may be waiting for it.
     edges: Any = [[0, 0, 0, 0, 1], [0, 0, 1, 1, 0], [0, 1, 0, 1, 0], goal, ones, 1.0 * goal]
     graph = Graph(np.eye(2), 1.0 * first, 1.0 * ~first, *map(np.array, edges))
     solve(Problem(graph, 0.5, 2, first, ~first), Options(method="bellman"), lambda _: None)
     labels = group(ones[:, None], 0.0)
     shortest_ways(fold(labels, labels, labels, labels, 0), ones)
-    number(ones[:, None])
     compare(ones, ones, ones)
     is_routed(graph, first, ~first)
     two, pair = np.arange(2), np.zeros((1, 2), np.int64)

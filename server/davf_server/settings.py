@@ -70,7 +70,12 @@ class Settings(BaseSettings):
     ray_address: str | None = Field(
         None, description="Run diffusions on this Ray cluster: the head's HOST:PORT, or auto."
     )
-    preload_torch: bool = Field(True, description="Load torch before the first gcn request.")
+    inline_mb: int = Field(
+        0,
+        ge=0,
+        description="Do plain work on so much data in the server, and keep no worker ready.",
+    )
+    preload_torch: bool = Field(False, description="Load torch before the first gcn request.")
     worker_memory_mb: int | None = Field(None, ge=1, description="The most a worker may allocate.")
     job_seconds: float = Field(3600, gt=0, description="How long a diffusion may run.")
     max_jobs: int = Field(256, ge=1, description="Diffusions running or waiting, in all.")

@@ -153,7 +153,11 @@ def test_a_private_server_ends_with_its_client():
 def test_a_private_server_outlives_no_killed_parent(tmp_path):
     code = """
 import os, davf, psutil
-davf.connect().list_runs()
+from gymnasium.spaces import Discrete
+run = davf.connect().create_run("killed", Discrete(2), Discrete(1))
+with run.writer() as writer:
+    writer.add_episode([0, 1], [0], [1])
+run.diffuse(method="pvf")  # It needs a worker.
 print(*(child.pid for child in psutil.Process().children(recursive=True)), flush=True)
 os.kill(os.getpid(), 9)
 """

@@ -12,7 +12,7 @@ import grpc
 from davf.errors import Unavailable
 from davf.transport.connection import Connection
 from davf.transport.folder import DataFolder, Notice, this_machine
-from davf.transport.private import ServerProcess, check_can_serve
+from davf.transport.private import FOR_ONE_USER, ServerProcess, check_can_serve
 from davf.transport.token import given_token
 from davf.v1.service_pb2_grpc import DavfServiceStub
 
@@ -94,7 +94,7 @@ class FolderConnection(Connection):
         self._address, self._ca_file = notice.address, notice.ca_file
 
     def _start(self) -> Notice:
-        flags = "--only=grpc", "--no-preload-torch", f"--data-dir={self.folder.path}"
+        flags = *FOR_ONE_USER, f"--data-dir={self.folder.path}"
         server = ServerProcess("--on-demand", *flags)
         with suppress(RuntimeError):  # The program is ending, so there will be nothing to reap.
             threading.Thread(target=server.wait, name="reaper", daemon=True).start()

@@ -11,6 +11,9 @@ from typing import Self
 
 from davf.errors import Unavailable
 
+FOR_ONE_USER = "--only=grpc", "--inline-mb=64"
+"""The flags of a server that a client starts for itself. It needs no worker for light work."""
+
 _START_SECONDS = 120
 _STOP_SECONDS = 20
 _SERVER_MODULES = ("grpc_health", "numba", "pydantic_settings", "structlog", "torch_geometric")

@@ -1,5 +1,7 @@
 """A worker that is a child process of the server."""
 
+from __future__ import annotations
+
 import os
 import pickle
 import signal
@@ -7,16 +9,16 @@ import socket
 import subprocess
 import sys
 from contextlib import suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from davf.errors import WorkerLost
-from davf_server.jobs.task import AnyTask
-from davf_server.objective.problem import Report
 from davf_server.settings import Settings
 
+if TYPE_CHECKING:  # The first worker starts before the server loads these.
+    from davf_server.jobs.task import AnyTask
+    from davf_server.objective.problem import Report
+
 _TUNING = {
-    # BLAS would size its pool from the host, and spin while others need the cores.
-    "OPENBLAS_NUM_THREADS": "1",
     # glibc would return each large array at once, and a third of the next job would be page faults.
     "MALLOC_ARENA_MAX": "1",
     "MALLOC_MMAP_MAX_": "0",

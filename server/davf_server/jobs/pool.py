@@ -1,16 +1,23 @@
 """Shares the workers among all who need one."""
 
+from __future__ import annotations
+
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
 from functools import partial
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
+from davf import cluster
 from davf.errors import DavfError, LimitExceeded
 from davf_server.jobs.line import TRIAL_SECONDS, Line, Ticket
-from davf_server.jobs.task import AnyTask
-from davf_server.objective.problem import Report
+from davf_server.jobs.local import LocalWorker
+from davf_server.settings import Settings
+
+if TYPE_CHECKING:  # The first worker starts before the server loads these.
+    from davf_server.jobs.task import AnyTask
+    from davf_server.objective.problem import Report
 
 
 class Worker(Protocol):
@@ -28,14 +35,27 @@ class Worker(Protocol):
 
 
 class Pool:
-    """Keeps one worker ready, and starts more only when jobs overlap."""
+    """Keeps one worker ready, and starts more only when jobs overlap or it cannot take them."""
 
-    def __init__(self, start_worker: Callable[[], Worker], size: int, job_seconds: float) -> None:
+    def __init__(self, start_worker: Callable[[], Worker], settings: Settings) -> None:
         self._start_worker = start_worker
-        self._job_seconds = job_seconds
-        self._idle = [start_worker()]
-        self._line = Line(size)
-        self._threads = ThreadPoolExecutor(2 * (size + 1), "job")
+        self._job_seconds = settings.job_seconds
+        self._line = Line(settings.workers)
+        self._threads = ThreadPoolExecutor(2 * (settings.workers + 1), "job")
+        self._idle = [] if settings.inline_mb else [start_worker()]
+        self._inline_room = settings.inline_mb << 20
+        """The bytes of a task that the server could take on itself now."""
+
+    @classmethod
+    async def open(cls, settings: Settings) -> Pool:
+        """Return a pool of local workers, or of Ray's if the settings name a cluster."""
+        if not settings.ray_address:
+            return cls(partial(LocalWorker, settings), settings)
+        from davf_server.jobs.remote import RayWorker
+
+        # On the main thread, Ray would take over SIGTERM.
+        ray = await asyncio.to_thread(cluster.join, settings.ray_address)
+        return cls(partial(RayWorker, ray), settings)
 
     async def run(
         self,
@@ -57,7 +77,10 @@ class Pool:
             while True:
                 await ticket.admitted.wait()
                 async with self._attempt(ticket, report) as progress:
-                    return await self._perform(work, await prepare(), progress)
+                    result = await self._perform(work, await prepare(), progress)
+                    if isinstance(result, DavfError):
+                        raise result
+                    return result
                 report(None)
 
     def close(self) -> None:
@@ -97,12 +120,26 @@ class Pool:
             clock.cancel()
 
     async def _perform(self, work: str, task: AnyTask, report: Report) -> Any:
+        if room := self._inline_room:
+            from davf_server.jobs.inline import InlineWorker, is_light
+
+            if is_light(task, room):
+                self._inline_room = 0
+                try:
+                    return await self._run_on(InlineWorker(), work, task, report)
+                finally:
+                    self._inline_room = room
         self._idle = [worker for worker in self._idle if worker.alive]
         worker = self._idle.pop() if self._idle else self._start_worker()  # The warmest.
+        result = await self._run_on(worker, work, task, report)
+        self._idle.append(worker)
+        return result
+
+    async def _run_on(self, worker: Worker, work: str, task: AnyTask, report: Report) -> Any:
         loop = asyncio.get_running_loop()
         try:
             async with asyncio.timeout(self._job_seconds):
-                result = await loop.run_in_executor(self._threads, worker.run, work, task, report)
+                return await loop.run_in_executor(self._threads, worker.run, work, task, report)
         except BaseException as error:
             self._threads.submit(worker.stop)
             if isinstance(error, TimeoutError):
@@ -111,7 +148,3 @@ class Pool:
                     "ask for less work, or raise --job-seconds"
                 ) from None
             raise
-        self._idle.append(worker)
-        if isinstance(result, DavfError):
-            raise result
-        return result

@@ -157,11 +157,10 @@ class Scheduler:
         return atlas
 
     async def close(self, reason: DavfError) -> None:
-        """Cancel every job, and stop the workers."""
+        """Cancel every job."""
         for job in self.active.values():
             job.cancel(reason)
         await asyncio.gather(*self._tasks)
-        self._pool.close()
 
     async def _see_through(self, job: Job, request: Request, series: _Series) -> None:
         """Run a job and store how it ended. Only its work is ever cancelled, never this."""

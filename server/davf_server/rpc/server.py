@@ -1,10 +1,9 @@
 """Puts the gRPC server together."""
 
-import asyncio
 import ssl
-from collections.abc import AsyncIterator, Callable
+import threading
+from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
-from functools import partial
 from pathlib import Path
 
 import grpc
@@ -12,14 +11,13 @@ import numpy as np
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
-from davf import cluster, limits
+from davf import limits
 from davf.errors import Unavailable
 from davf.v1 import service_pb2, service_pb2_grpc
-from davf_server.jobs.local import LocalWorker
-from davf_server.jobs.pool import Pool, Worker
-from davf_server.jobs.remote import RayWorker
+from davf_server.jobs.pool import Pool
 from davf_server.jobs.scheduler import Scheduler
 from davf_server.kernels.keys import number
+from davf_server.pipeline import warm
 from davf_server.rpc.diffusions import DiffusionCalls
 from davf_server.rpc.graphs import GraphCalls
 from davf_server.rpc.guard import Guard
@@ -50,15 +48,17 @@ class _Servicer(RunCalls, GraphCalls, DiffusionCalls, TableCalls, PlanCalls):
 
 
 @asynccontextmanager
-async def serving(settings: Settings, address: str, data_dir: Path) -> AsyncIterator[int]:
+async def serving(
+    settings: Settings, address: str, data_dir: Path, pool: Pool
+) -> AsyncIterator[int]:
     """Serve the runs of a data folder at `address` for the length of the block; give the port."""
     async with AsyncExitStack() as stack:
+        stack.callback(pool.close)
         guard = Guard(settings.access_token(), settings.host)
         server = grpc.aio.server(interceptors=[guard], options=_OPTIONS)
         port = guard.port = _bind(server, address, settings)
         registry = Registry(data_dir, settings)
         stack.callback(registry.close)
-        pool = Pool(await _worker_starter(settings), settings.workers, settings.job_seconds)
         scheduler = Scheduler(registry.keeper, pool, settings.max_jobs)
         stopping = Unavailable("the server is stopping")
         stack.push_async_callback(scheduler.close, stopping)
@@ -75,14 +75,9 @@ async def serving(settings: Settings, address: str, data_dir: Path) -> AsyncIter
         stack.push_async_callback(checks.enter_graceful_shutdown)
         # Load the compiled kernel now, so that the first batch does not wait for it.
         registry.keeper.submit(lambda _: number(np.zeros((1, 1))))
+        if settings.inline_mb:
+            threading.Thread(target=warm, name="warm", daemon=True).start()
         yield port
-
-
-async def _worker_starter(settings: Settings) -> Callable[[], Worker]:
-    if not settings.ray_address:
-        return partial(LocalWorker, settings)
-    # On the main thread, Ray would take over SIGTERM.
-    return partial(RayWorker, await asyncio.to_thread(cluster.join, settings.ray_address))
 
 
 def _bind(server: grpc.aio.Server, address: str, settings: Settings) -> int:

@@ -84,6 +84,6 @@ def deep_size(root: object) -> int:
             unseen += item
         elif isinstance(item, dict):
             unseen += item.values()
-        elif type(item).__module__.startswith("davf_server."):
+        elif type(item).__module__.startswith(("davf_server.", "davf.graph")):
             unseen.append(getattr(item, "__dict__", None))
     return sum(sizes.values())
