@@ -30,6 +30,7 @@ lint: .venv/.dev check-stubs
 
 docs: .venv/.agents
 	$(BIN)/python -m docs.options_page > docs/options.md
+	$(BIN)/python -m docs.curves
 
 stubs: .venv/.dev
 	$(PROTOC) --plugin=$(BIN)/protoc-gen-mypy --python_out=$(STUBS) --mypy_out=quiet:$(STUBS) \

@@ -12,7 +12,7 @@ _INTRODUCTION = """\
 Pass these to `run.diffuse(method="gcn", epochs=50)`, to `davf diffuse RUN --method gcn --epochs 50`
 or in a request's `options` map. With `method` left at `auto`, an option that belongs to one method
 selects it. An option that does not apply to the method, or to the run's nodes, is refused.
-[Methods](methods.md), [the GCN](gcn.md) and [Graphs](graphs.md) explain what they control.
+[Methods](methods.md) and [Graphs](graphs.md) explain what they control.
 
 | Option | For | Values | Default | Meaning |
 | --- | --- | --- | --- | --- |"""

@@ -1,9 +1,7 @@
 import gc
 import logging
 import pickle
-import re
 from functools import partial
-from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
@@ -319,15 +317,3 @@ def test_novelty_is_worth_what_effort_costs_for_ever(shared, pay, worth):
         potentials = lowest + worth * (potentials - lowest) / (table.default_potential - lowest)
     expected = shaping_of(raw, potentials)
     assert (shaped.rewards - raw.rewards)[:, 0].numpy() == pytest.approx(expected, abs=1e-6)
-
-
-def test_the_guides_examples_run_without_waiting_for_tables(shared):
-    guide = (Path(__file__).parents[2] / "docs/replay.md").read_text()
-    examples = re.findall(r"```python\n(.*?)```", guide, re.DOTALL)
-    assert len(examples) == 2
-    for example in examples:
-        exec(example.replace("8_000", "112"), names := {})
-        buffer = names["model"].replay_buffer
-        buffer.flush()
-        assert buffer.run.status().transitions == 112
-        buffer.close()

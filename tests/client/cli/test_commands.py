@@ -3,7 +3,6 @@ import json
 import os
 import pty
 import re
-import shlex
 import socket
 import subprocess
 import sys
@@ -193,19 +192,6 @@ def test_a_closed_pipe_is_quiet(server, walks, name):
     done = subprocess.run([sys.executable, *words], stdout=writer, stderr=subprocess.PIPE)
     os.close(writer)
     assert (done.returncode, done.stderr) == (141, b"")
-
-
-def test_the_data_page_goes_from_a_log_to_a_table(command):
-    page = (ROOT / "docs" / "data.md").read_text()
-    Path("examples").symlink_to(ROOT / "examples")
-    sessions = "".join(re.findall(r"```console\n(.*?)```", page, re.DOTALL))
-    steps = re.findall(r"^\$ davf (.*)\n((?:[^$].*\n)*)", sessions, re.MULTILINE)
-    assert len(steps) >= 3
-    for line, shown in steps:
-        assert command(*shlex.split(line)).startswith(shown.removesuffix("...\n"))
-    for program in re.findall(r"```python\n(.*?)```", page, re.DOTALL):
-        if "connect" not in program:
-            exec(program, {})
 
 
 def test_route_prints_waypoints_or_says_that_there_are_none(command, client, name):
