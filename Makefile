@@ -6,7 +6,7 @@ check-platform = $(BIN)/mypy --config-file .ci/portable.ini --platform $1 --cach
 # Where .ci/install puts the tools that some tests need.
 export PATH := $(CURDIR)/.tools/bin:$(PATH)
 
-.PHONY: install demo race test lint docs stubs check-stubs
+.PHONY: install demo race test pytest lint docs stubs check-stubs
 
 install: .venv/.agents
 
@@ -16,8 +16,10 @@ demo: .venv/.agents
 race: .venv/.minigrid
 	$(BIN)/davf-agent experiment minigrid-race --out "$$(mktemp -d)" $(ARGS)
 
+test: lint pytest
+
 # By default the files with the fewest tests, which are the slowest, would be left to the end.
-test: .venv/.dev lint
+pytest: .venv/.dev
 	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 lint: .venv/.dev check-stubs
@@ -46,8 +48,8 @@ check-stubs: .venv/.dev
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
-# Each stamp stands for one extra.
+# Each stamp stands for one extra, and each of those includes the agents.
 .venv/.agents .venv/.dev .venv/.minigrid: .venv/.%: pyproject.toml constraints.txt | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[$*]"
 	$(BIN)/python -m davf_server.kernels
-	touch $@
+	touch $@ .venv/.agents

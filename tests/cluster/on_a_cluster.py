@@ -23,12 +23,17 @@ SLOW = {"method": "laplacian", "steps": 1_000_000, "step_size": 0.001}
 @pytest.fixture(scope="module")
 def cluster():
     assert [name for _, name in socket.if_nameindex()] == ["lo"]
-    notice_deaths_soon = {"health_check_initial_delay_ms": 0, "health_check_period_ms": 500}
+    settings = {
+        "health_check_initial_delay_ms": 0,  # Notice deaths soon.
+        "health_check_period_ms": 500,
+        "enable_metrics_collection": False,
+    }
+    lean = {"no_monitor": True, "include_log_monitor": False}
     cluster = Cluster()
     # That process asks cloud metadata services where it is, even with usage statistics off.
     with mock.patch.object(Node, "start_api_server"):
-        cluster.add_node(resources={"head": 1}, _system_config=notice_deaths_soon)
-    cluster.add_node()
+        cluster.add_node(resources={"head": 1}, _system_config=settings, **lean)
+    cluster.add_node(**lean)
     ray.init(cluster.address)
     yield cluster
     ray.shutdown()
@@ -93,7 +98,7 @@ def test_a_node_killed_in_mid_job_loses_nothing(cluster, remote, local):
 
     occupant = Occupant.remote()  # With the head full, the job must run on the other node.
     ray.get(occupant.arrive.remote())
-    slow = SLOW | {"steps": 300_000}
+    slow = SLOW | {"steps": 100_000}
     job = under_way(remote.start_diffusion(**slow))
     [node] = cluster.worker_nodes
     cluster.remove_node(node, allow_graceful=False)

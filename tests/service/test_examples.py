@@ -15,6 +15,7 @@ from tests.support import Server, need
 
 TOKEN = "examples-token"
 NODE = ROOT / "examples/node"
+CPP = ROOT / "examples/cpp"
 
 
 @pytest.fixture(scope="module")
@@ -36,11 +37,10 @@ def node():
 
 
 @pytest.fixture(scope="module")
-def cpp(tmp_path_factory):
+def cpp():
     need(which("grpc_cpp_plugin"), "needs the packages that examples/cpp/Makefile names")
-    build = tmp_path_factory.mktemp("cpp")
-    output_of("make", "--jobs=2", "-C", ROOT / "examples/cpp", f"BUILD={build}")
-    return [build / "agent"]
+    output_of("make", "--jobs=2", "-C", CPP)
+    return [CPP / "build/agent"]
 
 
 @pytest.mark.parametrize(("agent", "shortest"), [("node", 24), ("cpp", 30)])
