@@ -1,9 +1,10 @@
-"""NumPy arrays to and from the contract's `Array`."""
+"""NumPy arrays: their types, their groups, and their way to and from the contract's `Array`."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, TypeAlias
+from collections.abc import Container, Iterable, Iterator, Mapping
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
+from google.protobuf.message import Message
 from numpy.typing import NDArray
 
 from davf import limits
@@ -14,6 +15,7 @@ AnyArray: TypeAlias = NDArray[Any]
 Floats: TypeAlias = NDArray[np.float64]
 Ints: TypeAlias = NDArray[np.integer[Any]]
 Bools: TypeAlias = NDArray[np.bool_]
+_Part = TypeVar("_Part", bound=Message)
 
 EXACT = 2**53
 """From here up, a float no longer tells whole numbers apart."""
@@ -85,13 +87,47 @@ def unpack(message: space_pb2.Array, what: str = "the array") -> AnyArray:
     return np.frombuffer(data, dtype)
 
 
-def in_parts(columns: Mapping[str, AnyArray]) -> Iterator[dict[str, space_pb2.Array]]:
-    """Cut arrays into at least one set of slices, each small enough for a message."""
-    count = sum(column.nbytes for column in columns.values()) // limits.PART_BYTES + 1
-    for slices in zip(*(np.array_split(c.ravel(), count) for c in columns.values()), strict=True):
-        yield dict(zip(columns, map(pack, slices), strict=True))
+def in_parts(
+    kind: type[_Part],
+    columns: Mapping[str, AnyArray],
+    *,
+    as_numbers: bool = False,
+    narrow: Container[str] = (),
+) -> Iterator[_Part]:
+    """Yield messages small enough to send, whose fields hold some whole rows of each column.
+
+    The columns that `narrow` names are sent `narrowed`. Empty columns need no message.
+    """
+    size = sum(8 * c.size if as_numbers else c.nbytes for c in columns.values())
+    count = -(-size // limits.PART_BYTES)
+    for number in range(count):
+        part = kind()
+        for name, column in columns.items():
+            rows = column[len(column) * number // count : len(column) * (number + 1) // count]
+            rows = narrowed(rows) if name in narrow else rows
+            pack(rows, getattr(part, name), as_numbers=as_numbers)
+        yield part
 
 
-def joined(parts: Sequence[Any], name: str) -> AnyArray:
-    """Return the flat array that messages hold slices of, in their field `name`."""
-    return np.concatenate([unpack(getattr(part, name)) for part in parts])
+def joined(parts: Iterable[Message], dtypes: Mapping[str, Any]) -> dict[str, AnyArray]:
+    """Undo `in_parts`: return each named column, flat. A dtype of None keeps the one sent."""
+    slices: dict[str, list[AnyArray]] = {name: [] for name in dtypes}
+    for part in parts:
+        for name in filter(part.HasField, dtypes):
+            slices[name].append(unpack(getattr(part, name)))
+    return {
+        name: np.concatenate(slices[name] or [np.empty(0)], dtype=dtype, casting="unsafe")
+        for name, dtype in dtypes.items()
+    }
+
+
+def grouped(keys: Ints, chosen: Bools) -> list[tuple[int, Ints]]:
+    """Return each key that a chosen element has, with the indices of those that have it.
+
+    >>> grouped(np.array([7, 5, 7, 6]), np.array([True, True, True, False]))
+    [(5, array([1])), (7, array([0, 2]))]
+    """
+    indices = np.flatnonzero(chosen)
+    indices = indices[np.argsort(keys[indices], kind="stable")]
+    distinct, starts = np.unique(keys[indices], return_index=True)
+    return list(zip(distinct.tolist(), np.split(indices, starts)[1:], strict=True))

@@ -3,10 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-import numpy as np
-
-from davf import limits
-from davf.arrays import AnyArray, Bools, Floats, Ints, narrowed, pack, unpack
+from davf.arrays import AnyArray, Bools, Floats, Ints, in_parts, joined
 from davf.v1 import run_pb2
 
 _NODE_COLUMNS = {"nodes": None, "starts": "float64", "goals": "float64"}
@@ -18,6 +15,7 @@ _EDGE_COLUMNS = {
     "counts": "float64",
     "reward_sums": "float64",
 }
+_COLUMNS = _NODE_COLUMNS | _EDGE_COLUMNS
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,29 +50,14 @@ class Graph:
         self, *, as_numbers: bool = False, narrow: bool = False
     ) -> Iterator[run_pb2.GraphPart]:
         """Yield the nodes, then the edges, in messages small enough to send."""
+        counted = _COLUMNS.keys() - {"nodes", "terminated"} if narrow else ()
         for names in (_NODE_COLUMNS, _EDGE_COLUMNS):
             columns = {name: getattr(self, name) for name in names}
-            step = max(1, limits.PART_BYTES // max(1, sum(c[:1].nbytes for c in columns.values())))
-            for start in range(0, len(next(iter(columns.values()))), step):
-                part = run_pb2.GraphPart()
-                for name, column in columns.items():
-                    rows = column[start : start + step]
-                    rows = (
-                        narrowed(rows) if narrow and name not in ("nodes", "terminated") else rows
-                    )
-                    pack(rows, getattr(part, name), as_numbers=as_numbers)
-                yield part
+            yield from in_parts(run_pb2.GraphPart, columns, as_numbers=as_numbers, narrow=counted)
 
     @classmethod
     def from_parts(cls, parts: Iterable[run_pb2.GraphPart]) -> "Graph":
         """Undo `parts`."""
-        slices: dict[str, list[AnyArray]] = {name: [] for name in _NODE_COLUMNS | _EDGE_COLUMNS}
-        for part in parts:
-            for field, array in part.ListFields():
-                slices[field.name].append(unpack(array))
-        columns = {
-            name: np.concatenate(slices[name], dtype=dtype)
-            for name, dtype in (_NODE_COLUMNS | _EDGE_COLUMNS).items()
-        }
+        columns = joined(parts, _COLUMNS)
         columns["nodes"] = columns["nodes"].reshape(len(columns["starts"]), -1)
         return cls(**columns)

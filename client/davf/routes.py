@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from davf import limits
-from davf.arrays import AnyArray, Bools, Floats, Ints, pack, unpack
+from davf.arrays import AnyArray, Bools, Floats, Ints, in_parts, joined
 from davf.errors import NotReady
 from davf.layout import Layout
 from davf.v1 import run_pb2
@@ -56,9 +55,8 @@ class Routes:
     def sample(self, count: int, random: np.random.Generator) -> tuple[Any, Any]:
         """Draw observations and the actions to imitate at them, by `weights` and `doubts`."""
         steps, actions = self.draw(count, random)
-        return self.layouts[0].members(self.observation_rows[steps]), self.layouts[1].members(
-            actions
-        )
+        observations = self.layouts[0].members(self.observation_rows[steps])
+        return observations, self.layouts[1].members(actions)
 
     def draw(self, count: int, random: np.random.Generator) -> tuple[Ints, AnyArray]:
         """As `sample`, but return the indices of the steps, and the actions as rows."""
@@ -76,12 +74,8 @@ class Routes:
         """Yield the steps in messages small enough to send."""
         columns = {"observations": self.observation_rows, "actions": self.action_rows}
         columns |= {name: getattr(self, name) for name in _COLUMNS}
-        width = sum(8 * c[:1].size if as_numbers else c[:1].nbytes for c in columns.values())
-        step = max(1, limits.PART_BYTES // max(1, width))
-        for start in range(0, len(self), step):
-            part = run_pb2.RoutesPart(lead=self.lead)
-            for name, column in columns.items():
-                pack(column[start : start + step], getattr(part, name), as_numbers=as_numbers)
+        for part in in_parts(run_pb2.RoutesPart, columns, as_numbers=as_numbers):
+            part.lead = self.lead
             yield part
 
     @classmethod
@@ -90,14 +84,12 @@ class Routes:
     ) -> "Routes":
         """Undo `parts`."""
         given = list(parts)
-
-        def join(name: str, dtype: Any) -> AnyArray:
-            return np.concatenate([np.empty(0, dtype), *(unpack(getattr(p, name)) for p in given)])
-
+        rows = {"observations": observations.dtype, "actions": actions.dtype}
+        columns = joined(given, rows | _COLUMNS)
         return cls(
             (observations, actions),
-            join("observations", observations.dtype).reshape(-1, observations.width),
-            join("actions", actions.dtype).reshape(-1, actions.width),
-            **{name: join(name, dtype) for name, dtype in _COLUMNS.items()},
+            columns.pop("observations").reshape(-1, observations.width),
+            columns.pop("actions").reshape(-1, actions.width),
+            **columns,
             lead=given[0].lead if given else 0.0,
         )

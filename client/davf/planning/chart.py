@@ -1,6 +1,6 @@
 """What a planner reads: the nodes of a run at one moment, and the ways to them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, fields
 from functools import cached_property
@@ -64,9 +64,8 @@ class Chart:
             )
         rule = table_pb2.Nearest(scales=self.goal_scales, power=2, reach=self.nearest.reach)
         for wall in self.nearest.walls:
-            if np.count_nonzero(normal := np.take(wall.normal, had)) == np.count_nonzero(
-                wall.normal
-            ):
+            normal = np.take(wall.normal, had)
+            if np.count_nonzero(normal) == np.count_nonzero(wall.normal):
                 rule.walls.add(normal=normal, offset=wall.offset, nodes=wall.nodes)
         return NearestLookup(rule, self.nodes[:, had])
 
@@ -87,8 +86,7 @@ class Chart:
     def parts(self) -> Iterator[plan_pb2.ChartPart]:
         """Yield the chart in messages small enough to send."""
         yield plan_pb2.ChartPart(id=self.id, nearest=self.nearest)
-        for arrays in in_parts({"nodes": self.nodes, "kinds": self.kinds}):
-            yield plan_pb2.ChartPart(nodes=arrays["nodes"], kinds=arrays["kinds"])
+        yield from in_parts(plan_pb2.ChartPart, {"nodes": self.nodes, "kinds": self.kinds})
 
     @classmethod
     def from_parts(
@@ -96,8 +94,8 @@ class Chart:
     ) -> "Chart":
         """Undo `parts`."""
         first, *rest = parts
-        nodes = joined(rest, "nodes").reshape(-1, observations.width)
-        kinds = joined(rest, "kinds").reshape(-1, actions.width)
+        nodes, kinds = joined(rest, {"nodes": None, "kinds": None}).values()
+        nodes, kinds = nodes.reshape(-1, observations.width), kinds.reshape(-1, actions.width)
         nearest = deepcopy(first.nearest) if first.HasField("nearest") else None
         return cls(first.id, observations, actions, nodes, kinds, nearest)
 
@@ -119,13 +117,15 @@ class Way:
 
     def parts(self, goal: int) -> Iterator[plan_pb2.WayPart]:
         """Yield the way in messages small enough to send."""
-        for arrays in in_parts({field.name: getattr(self, field.name) for field in fields(self)}):
-            yield plan_pb2.WayPart(goal=goal, **arrays)
+        for part in in_parts(plan_pb2.WayPart, vars(self)):
+            part.goal = goal
+            yield part
 
     @classmethod
-    def from_parts(cls, parts: Sequence[plan_pb2.WayPart], chart: Chart) -> "Way":
+    def from_parts(cls, parts: Iterable[plan_pb2.WayPart], chart: Chart) -> "Way":
         """Undo `parts`."""
-        steps, onwards, gains, homing, aims = (joined(parts, field.name) for field in fields(cls))
+        columns = joined(parts, {field.name: None for field in fields(cls)})
+        steps, onwards, gains, homing, aims = columns.values()
         aims = aims.reshape(-1, len(chart.kinds), len(chart.goals.had))
         return cls(steps, onwards, gains.reshape(len(steps), -1), homing, aims)
 

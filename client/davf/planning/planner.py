@@ -1,15 +1,21 @@
 """What `Run.planner` returns."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import islice
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
-from davf.arrays import AnyArray, Floats
+from davf.arrays import AnyArray, Floats, grouped
 from davf.errors import InvalidInput, NoRoute
 from davf.planning.chart import Chart, Way
 from davf.planning.pilot import Pilot
+
+_Answer = TypeVar("_Answer")
+
+
+class ChartReplaced(Exception):
+    """A source has a new chart, and the old one's nodes mean nothing in it."""
 
 
 class Source(Protocol):
@@ -19,12 +25,8 @@ class Source(Protocol):
     def chart(self) -> Chart:
         """The chart that the ways go through."""
 
-    def ways(self, goals: Sequence[int]) -> list[Way] | None:
-        """Return the way to each of some nodes, or None if a newer chart took this one's place."""
-
-
-class _Replaced(Exception):
-    """The chart changed in the middle of an answer."""
+    def ways(self, goals: Sequence[int]) -> list[Way]:
+        """Return the way to each of some nodes, or raise `ChartReplaced`."""
 
 
 class Planner:
@@ -56,14 +58,14 @@ class Planner:
         """Return an action of the run's own space, or raise `NoRoute`."""
         row, target = self._one(observation, goal)
         if (action := self.act_on_row(row, target)) is None:
-            raise self._no_route(row, target)
+            raise self.no_route(row, target)
         return self.chart.actions.member(action)
 
     def route(self, observation: Any, goal: Any = None) -> Any:
         """Return waypoints from the observation to the goal, batched, or raise `NoRoute`."""
         row, target = self._one(observation, goal)
         if not len(rows := self.route_of_row(row, target)):
-            raise self._no_route(row, target)
+            raise self.no_route(row, target)
         return self.chart.observations.members(rows)
 
     def distance(self, observations: Any, goals: Any = None) -> Any:
@@ -80,7 +82,7 @@ class Planner:
     def act_on_row(self, row: AnyArray, goal: AnyArray) -> AnyArray | None:
         """As `act`, on checked rows. None stands for no route."""
         if (pilot := self._pilots.get(key := goal.tobytes())) is None:
-            if (way := self._way_to(goal)) is None:
+            if (way := self._on_one_chart(self._way_to, goal)) is None:
                 return None
             pilot = self._pilots[key] = Pilot(self.chart, way)
             self._trim(self._pilots, 4 * way.size)
@@ -88,7 +90,7 @@ class Planner:
 
     def route_of_row(self, row: AnyArray, goal: AnyArray) -> AnyArray:
         """As `route`, on checked rows. None of them stands for no route."""
-        way, chart = self._way_to(goal), self.chart
+        way, chart = self._on_one_chart(self._way_to, goal), self.chart
         shares = chart.share(row[None])
         nodes = shares.nodes[0, shares.weights[0] > 0]
         if way is None or not shares.known[0] or not np.isfinite(way.steps[nodes]).any():
@@ -106,23 +108,35 @@ class Planner:
 
     def distance_of_rows(self, rows: AnyArray, goals: AnyArray) -> Floats:
         """As `distance`, on checked rows with a goal for each."""
-        try:
-            return self._distances(rows, goals)
-        except _Replaced:
-            return self.distance_of_rows(rows, goals)
+        return self._on_one_chart(self._distances, rows, goals)
+
+    def no_route(self, row: AnyArray, goal: AnyArray) -> NoRoute:
+        """Return the error that says why no route is known between two checked rows."""
+        chart, cause = self.chart, "no recorded steps lead from the one to the other"
+        if chart.locate(goal[None])[0] < 0:
+            cause = "the data never came near the goal"
+        elif not chart.share(row[None]).known[0]:
+            cause = "the data never came near the observation"
+        ends = (np.array2string(end, 999, 4, separator=", ", threshold=16) for end in (row, goal))
+        return NoRoute(f"no route is known from {' to '.join(ends)}: {cause}; record more steps")
+
+    def _on_one_chart(self, answer: Callable[..., _Answer], *rows: AnyArray) -> _Answer:
+        """Work an answer out, from the beginning again if the chart changes on the way."""
+        while True:
+            try:
+                return answer(*rows)
+            except ChartReplaced:
+                self._forget()
 
     def _distances(self, rows: AnyArray, goals: AnyArray) -> Floats:
         chart = self.chart
         shares, places = chart.share(rows), chart.locate(goals)
         steps, straight = np.full(shares.nodes.shape, np.inf), np.full(len(rows), np.inf)
-        asked = np.flatnonzero(shares.known & (places >= 0))
-        asked = asked[np.argsort(places[asked])]
-        nodes, starts = np.unique(places[asked], return_index=True)
-        groups = np.split(asked, starts)[1:]
+        groups = grouped(places, shares.known & (places >= 0))
         at_once = self._held_bytes // (128 * len(chart.nodes)) + 1
-        for first in range(0, len(nodes), at_once):
-            some = slice(first, first + at_once)
-            for way, own in zip(self._ways(nodes[some].tolist()), groups[some], strict=True):
+        for first in range(0, len(groups), at_once):
+            some = dict(groups[first : first + at_once])
+            for way, own in zip(self._ways(list(some)), some.values(), strict=True):
                 steps[own] = way.steps[shares.nodes[own]]
                 homing, homes = np.nonzero(shares.nodes[own, :1] == way.homing)
                 if len(own := own[homing]):
@@ -138,17 +152,12 @@ class Planner:
 
     def _way_to(self, goal: AnyArray) -> Way | None:
         [node] = self.chart.locate(goal[None]).tolist()
-        try:
-            return self._ways([node])[0] if node >= 0 else None
-        except _Replaced:
-            return self._way_to(goal)
+        return self._ways([node])[0] if node >= 0 else None
 
     def _ways(self, nodes: list[int]) -> list[Way]:
         held = {node: self._held[node] for node in nodes if node in self._held}
         if missing := [node for node in nodes if node not in held]:
-            if (found := self._source.ways(missing)) is None:
-                self._forget()
-                raise _Replaced
+            found = self._source.ways(missing)
             held |= (new := dict(zip(missing, found, strict=True)))
             self._held |= new
             self._trim(self._held, found[0].size)
@@ -167,15 +176,6 @@ class Planner:
         chart = self.chart
         row = chart.observations.row(observation)
         return row, chart.goals.row(goal, row)
-
-    def _no_route(self, row: AnyArray, goal: AnyArray) -> NoRoute:
-        chart, cause = self.chart, "no recorded steps lead from the one to the other"
-        if chart.locate(goal[None])[0] < 0:
-            cause = "the data never came near the goal"
-        elif not chart.share(row[None]).known[0]:
-            cause = "the data never came near the observation"
-        ends = (np.array2string(end, 999, 4, separator=", ", threshold=16) for end in (row, goal))
-        return NoRoute(f"no route is known from {' to '.join(ends)}: {cause}; record more steps")
 
 
 def paired(rows: AnyArray, goals: AnyArray) -> tuple[AnyArray, AnyArray]:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from davf.errors import NotFound
 from davf.job import JOB_SECONDS
 from davf.planning.chart import Chart, Way
+from davf.planning.planner import ChartReplaced
 from davf.v1 import service_pb2 as pb
 
 if TYPE_CHECKING:
@@ -20,16 +21,16 @@ class Remote:
         self._run = run
         self.chart = self._fetch()
 
-    def ways(self, goals: Sequence[int]) -> list[Way] | None:
+    def ways(self, goals: Sequence[int]) -> list[Way]:
         """Return the ways to some nodes. If the server has lost the chart, fetch a new one."""
         request = pb.GetWaysRequest(run=self._run.ref, chart=self.chart.id, goals=goals)
         answers = self._run.client.connection.stream("GetWays", request, JOB_SECONDS)
         try:
             ways = groupby((answer.part for answer in answers), lambda part: part.goal)
-            return [Way.from_parts(list(parts), self.chart) for _, parts in ways]
+            return [Way.from_parts(parts, self.chart) for _, parts in ways]
         except NotFound:
             self.chart = self._fetch()
-            return None
+            raise ChartReplaced from None
 
     def _fetch(self) -> Chart:
         run = self._run
