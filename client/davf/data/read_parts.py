@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
-from dataclasses import dataclass
 from functools import partial
 from itertools import chain, islice
 from pathlib import Path
@@ -23,23 +22,14 @@ _PICKLED = "BCJNG"  # How an LZ4 frame begins in Base64. RLlib puts a pickle in 
 _JSON_ROWS = 1 << 12
 
 
-@dataclass(frozen=True)
-class _Block:
-    """Consecutive rows of one part."""
-
-    cells: Mapping[str, Any]
-    locate: Callable[[int], str]
-    done: float
-
-
 def read_parquet(path: Path, renames: Renames) -> Source:
     """Open Parquet. An observation or an action may be one column of lists."""
-    return _source(path, PARQUET, renames, _parquet_names, _parquet_blocks)
+    return _source(path, PARQUET, renames, _parquet_names, _parquet_chunks)
 
 
 def read_json(path: Path, renames: Renames) -> Source:
     """Open JSON Lines, where a line is one row or one of RLlib's batches."""
-    return _source(path, JSON, renames, _json_names, _json_blocks)
+    return _source(path, JSON, renames, _json_names, _json_chunks)
 
 
 def json_lines(part: Path) -> Iterator[tuple[int, Any]]:
@@ -74,7 +64,7 @@ def _source(
     suffixes: tuple[str, ...],
     renames: Renames,
     names_of: Callable[[Path], list[str]],
-    blocks_of: Callable[[Path, list[str]], Iterator[_Block]],
+    chunks_of: Callable[[Path, dict[int, str]], Iterator[Chunk]],
 ) -> Source:
     parts = find_parts(path, suffixes)
     headers = [_header(names_of(part), _partition(path, part)) for part in parts]
@@ -90,15 +80,14 @@ def _source(
             for name in set(names.values()).difference(header) if header else ():
                 raise InvalidInput(f"{part.relative_to(path)} lacks the column {name}")
             constants = _partition(path, part)
-            stored = [name for name in names.values() if name not in constants]
-            for block in blocks_of(part, stored):
-                rows = len(block.cells[stored[0]])
-                named = {name: pa.repeat(cell, rows) for name, cell in constants.items()}
-                named |= block.cells
-                cells = {position: named[name] for position, name in names.items()}
+            stored = {position: name for position, name in names.items() if name not in constants}
+            for chunk in chunks_of(part, stored):
+                rows = len(chunk.cells[min(stored)])
+                cells = {p: pa.repeat(constants[names[p]], rows) for p in names.keys() - stored}
+                cells |= chunk.cells
                 _refuse_pickles(columns, cells)
-                locate = partial(_prefixed, prefix, block.locate)
-                yield Chunk(cells, locate, (count + block.done) / len(parts))
+                locate = partial(_prefixed, prefix, chunk.locate)
+                yield Chunk(cells, locate, (count + chunk.done) / len(parts))
 
     return Source(columns, chunks())
 
@@ -138,16 +127,16 @@ def _parquet_names(part: Path) -> list[str]:
     return names
 
 
-def _parquet_blocks(part: Path, names: list[str]) -> Iterator[_Block]:
+def _parquet_chunks(part: Path, names: dict[int, str]) -> Iterator[Chunk]:
     with pyarrow.parquet.ParquetFile(part, pre_buffer=False, buffer_size=1 << 16) as file:
         total, rows = file.metadata.num_rows, 0
         if not total:
             return
-        batches = partial(file.iter_batches, columns=names, use_threads=False)
+        batches = partial(file.iter_batches, columns=list(names.values()), use_threads=False)
         row_cells = 1 + sum(row.nbytes for row in islice(batches(1), 1)) // 8
         for batch in batches(max(1, CHUNK_CELLS // row_cells)):
-            cells = {name: batch[name] for name in names}
-            yield _Block(cells, row_locator(rows), (rows + len(batch)) / total)
+            cells = {position: batch[name] for position, name in names.items()}
+            yield Chunk(cells, row_locator(rows), (rows + len(batch)) / total)
             rows += len(batch)
     if rows != total:
         raise InvalidInput(f"{part.name} is damaged: it should have {total} rows, but has {rows}")
@@ -157,12 +146,12 @@ def _json_names(part: Path) -> list[str]:
     return [name for _, line in islice(json_lines(part), 1) for name in json_columns(line)[0]]
 
 
-def _json_blocks(part: Path, names: list[str]) -> Iterator[_Block]:
-    rows = _json_rows(part, names)
+def _json_chunks(part: Path, names: dict[int, str]) -> Iterator[Chunk]:
+    rows = _json_rows(part, list(names.values()))
     while block := list(islice(rows, _JSON_ROWS)):
         places, *columns = zip(*block, strict=True)
-        cells = {name: _json_cells(column) for name, column in zip(names, columns, strict=True)}
-        yield _Block(cells, places.__getitem__, 0)
+        cells = dict(zip(names, map(_json_cells, columns), strict=True))
+        yield Chunk(cells, places.__getitem__, 0)
 
 
 def _json_cells(column: tuple[Any, ...]) -> pa.Array:
