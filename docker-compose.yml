@@ -38,7 +38,7 @@ services:
 
   sidecar:
     <<: *client
-    command: davf-server --only rest
+    command: davf-server --only rest --agent-address 127.0.0.1:50051
     restart: unless-stopped
     ports: ["127.0.0.1:8000:8000"]
     healthcheck:

@@ -35,6 +35,9 @@ class Settings(BaseSettings):
         "127.0.0.1:50051",
         description="How the sidecar reaches the gRPC server, when it runs alone or under TLS.",
     )
+    agent_address: str | None = Field(
+        None, description="The address that the dashboard gives agents, in place of --address."
+    )
     backup: Path | None = Field(
         None, description="Copy the store to this new file and exit. Safe while it is served."
     )

@@ -28,14 +28,18 @@ IMAGE = (ROOT / "Dockerfile").read_text().replace("\\\n", "").rpartition("\nFROM
 """The last stage of the Dockerfile."""
 
 WATCH = """
-import sys, time, urllib.request, davf
+import json, sys, time, urllib.request, davf
 client = davf.connect()
 while sum(run.last_status.table_version > 0 for run in client.list_runs()) < 3:
     time.sleep(0.5)
 print(*sorted(run.diffusions(kept_only=True)[0].table.method for run in client.list_runs()))
-for headers in {"Authorization": "Bearer " + open(sys.argv[2]).read().strip()}, {}:
+token = {"Authorization": "Bearer " + open(sys.argv[2]).read().strip()}
+def get(path, headers):
+    return urllib.request.urlopen(urllib.request.Request(sys.argv[1] + path, None, headers))
+print(json.load(get("connection", token))["address"])
+for headers in token, {}:
     try:
-        print(urllib.request.urlopen(urllib.request.Request(sys.argv[1], None, headers)).status)
+        print(get("runs", headers).status)
     except urllib.error.HTTPError as error:
         print(error.code)
 """
@@ -51,6 +55,9 @@ def install(folder, source):
     output_of(python, "-m", "pip", "install", *options.split(), source, cwd=folder)
     where = "import davf, davf_server, davf_agents as a; print(davf, davf_server, a)"
     assert output_of(python, "-c", where, cwd=folder).count(str(packages)) == 3
+    # Numba reuses machine code only for the very same source, which `make` has compiled once.
+    for code in ROOT.glob("*/davf*/*/__pycache__/*.nb[ci]"):
+        shutil.copy(code, packages.joinpath(*code.parts[-4:]))
     return python.parent
 
 
@@ -155,10 +162,11 @@ def test_the_services_run_together_and_stop_cleanly(services, from_wheel, tmp_pa
             processes[name] = stack.enter_context(started(command, **options))
             if "healthcheck" in service:
                 eventually(lambda: healthy(name), 120)  # noqa: B023
-        watch = ["python", "-c", WATCH, "http://sidecar:8000/v1/runs", f"{tmp_path}/token/token"]
+        watch = ["python", "-c", WATCH, "http://sidecar:8000/v1/", f"{tmp_path}/token/token"]
         command, options = launch("guided", watch)
         assert output_of(*command, **options).split("\n") == [
             "bellman bellman gcn",
+            hosts.translate("{host_ip}:{published}".format(**services["server"]["ports"][0])),
             "200",
             "401",
             "",

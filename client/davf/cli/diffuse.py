@@ -1,16 +1,14 @@
 """`davf diffuse`."""
 
-import reprlib
 from argparse import Namespace
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from davf.cli.output import Result, counted, progress_bars
 from davf.client import Client
+from davf.data.read_row import read_row
 from davf.errors import InvalidInput
 from davf.layout import Layout
 from davf.table import Table
@@ -22,7 +20,6 @@ _NOT_OPTIONS = {
     "features": "node features are given from Python",
     "self": "see docs/options.md",
 }
-_PUNCTUATION = str.maketrans(dict.fromkeys(",;()[]", " "))
 
 
 def make_table(client: Client, arguments: Namespace, options: dict[str, Any]) -> Table:
@@ -61,12 +58,12 @@ def _observations(given: list[str] | None, flag: str, layout: Layout) -> list[An
     for text in given:
         if text.startswith("@"):
             lines = enumerate(_read(text[1:]).splitlines(), 1)
-            places += [(f"{text[1:]}, line {n}", line) for n, line in lines if line.strip()]
+            places += [(f"{text[1:]}, line {n}", line) for n, line in lines if line.strip(" \t,;")]
         else:
             places.append((flag, text))
     if not places:
         raise InvalidInput(f"{flag} {given[0]} holds no observations")
-    return [read_observation(place, text, layout) for place, text in places]
+    return [layout.member(read_row(place, text, layout)) for place, text in places]
 
 
 def _read(file: str) -> str:
@@ -76,22 +73,3 @@ def _read(file: str) -> str:
         raise InvalidInput(f"cannot read {file}: {error.strerror}") from None
     except UnicodeError:
         raise InvalidInput(f"{file} is not UTF-8 text; put an observation on each line") from None
-
-
-def read_observation(place: str, text: str, layout: Layout) -> Any:
-    """Read one observation from its row's numbers. `place` names it in errors."""
-    words = text.translate(_PUNCTUATION).split()
-    try:
-        # Whole numbers must not pass through floats, which would round the large ones.
-        numbers = np.array([int(w) if w.lstrip("-").isdecimal() else float(w) for w in words])
-    except ValueError:
-        numbers = np.empty(0)
-    if len(numbers) != layout.width or numbers.dtype == object:
-        raise InvalidInput(
-            f"{place}: an observation is {counted(layout.width, 'number')}, parted by commas; "
-            f"got {reprlib.repr(text)}"
-        )
-    try:
-        return layout.member(layout.from_flat(numbers, bounded=False)[0])
-    except InvalidInput as error:
-        raise InvalidInput(f"{place}: {error}") from None

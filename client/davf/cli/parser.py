@@ -4,7 +4,6 @@ import argparse
 import os
 import re
 from collections.abc import Sequence
-from importlib.metadata import version
 from typing import Any, NoReturn
 
 from davf.errors import InvalidInput
@@ -30,6 +29,14 @@ class _Parser(argparse.ArgumentParser):
 
     def error(self, message: str) -> NoReturn:
         raise UsageError(f"{message}; see {self.prog} --help")
+
+
+class _Version(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
+        from importlib.metadata import version  # Every other command would wait for it.
+
+        print("davf", version("davf"))
+        parser.exit()
 
 
 def parse(argv: Sequence[str]) -> argparse.Namespace:
@@ -74,7 +81,7 @@ def _build() -> _Parser:
         description="Inspect a davf server's runs, and take logged transitions to a value table.",
         epilog="A token comes from $DAVF_TOKEN or $DAVF_TOKEN_FILE; $DAVF_CA_FILE turns on TLS.",
     )
-    parser.add_argument("--version", action="version", version=f"davf {version('davf')}")
+    parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
 
     def command(name: str, handler: str, summary: str, epilog: str | None = None) -> _Parser:

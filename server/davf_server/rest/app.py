@@ -55,9 +55,9 @@ async def docs() -> FileResponse:
 
 
 @_guarded.get("/v1/connection")
-async def get_connection(server: Server) -> Connection:
+async def get_connection(request: Request) -> Connection:
     """Where agents should send their steps."""
-    return Connection(address=server.client.address)
+    return Connection(address=request.app.state.agent_address)
 
 
 @_guarded.get("/metrics", response_class=PlainTextResponse)
@@ -68,7 +68,12 @@ def get_metrics(request: Request) -> Response:
 
 
 def create_app(
-    client: davf.Client, *, token: str | None, host: str, stopping: Callable[[], bool]
+    client: davf.Client,
+    *,
+    token: str | None,
+    host: str,
+    agent_address: str,
+    stopping: Callable[[], bool],
 ) -> FastAPI:
     """Return the sidecar. Its event streams end once `stopping` says so."""
     app = FastAPI(
@@ -82,6 +87,7 @@ def create_app(
         generate_unique_id_function=lambda route: route.name,
     )
     app.state.backend = Backend(client)
+    app.state.agent_address = agent_address
     app.state.stopping = stopping
     app.state.registry = CollectorRegistry()
     app.state.registry.register(RunCollector(client))

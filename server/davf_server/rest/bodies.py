@@ -6,6 +6,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, Field
 
 import davf
+from davf.arrays import AnyArray
 from davf.records import Diffusion, Episode, Status, TableInfo
 from davf.spaces import space_from_proto
 from davf.v1 import run_pb2, space_pb2
@@ -15,6 +16,18 @@ from davf_server.rest.queries import LARGEST_NUMBER
 def exact(number: float) -> float | str:
     """Return a number, or its digits if it is an integer that JavaScript would round."""
     return str(number) if isinstance(number, int) and abs(number) >= LARGEST_NUMBER else number
+
+
+def would_round(numbers: AnyArray) -> bool:
+    """Whether any is an integer that JavaScript would round."""
+    largest = max(-int(numbers.min(initial=0)), int(numbers.max(initial=0)))
+    return numbers.dtype.kind != "f" and largest >= LARGEST_NUMBER
+
+
+def exact_rows(rows: AnyArray) -> list[list[int | float | str]]:
+    """Return rows as lists of `exact` numbers."""
+    lists: list[list[Any]] = rows.tolist()
+    return [[exact(number) for number in row] for row in lists] if would_round(rows) else lists
 
 
 @lru_cache(64)  # Printing spaces would be most of the work of listing runs, which often share them.
@@ -29,7 +42,7 @@ class Health(BaseModel):
 class Connection(BaseModel):
     """How an agent reaches the gRPC server."""
 
-    address: str = Field(description="As the sidecar dials it.")
+    address: str = Field(description="`--agent-address`, or else as the sidecar dials it.")
 
 
 class Run(BaseModel):

@@ -5,14 +5,13 @@ from typing import Annotated
 import numpy as np
 from fastapi import APIRouter, Query
 
-from davf import InvalidInput, Table
-from davf.arrays import AnyArray, pack
-from davf.cli.diffuse import read_observation
-from davf.layout import Layout
+from davf import InvalidInput, Run, Table
+from davf.arrays import AnyArray
+from davf.data.read_row import read_row
 from davf.planning.goals import Goals
-from davf.v1 import service_pb2 as pb
+from davf.planning.served import shortest_route
 from davf_server.rest.backend import RunName, Server
-from davf_server.rest.bodies import CellRoute, Route, exact
+from davf_server.rest.bodies import CellRoute, Route, exact_rows
 from davf_server.rest.heatmap import paint
 from davf_server.rest.projection import Projection
 from davf_server.rest.queries import CellRouteQuery, RouteQuery
@@ -27,11 +26,10 @@ _UNCONNECTED = "No route is known: no recorded steps lead from the one to the ot
 @router.get("/route")
 def get_route(server: Server, name: RunName, query: Annotated[RouteQuery, Query()]) -> Route:
     """Waypoints from an observation to a goal, through all that the run has recorded."""
-    layout = server.client.get_run(name).observations
-    goals = Goals(layout).layout
-    start = layout.row(read_observation("start", query.start, layout))
-    goal = goals.row(read_observation("goal", query.goal, goals))
-    return _plan(server, name, layout, start[None], goal[None])[0]
+    run = server.client.get_run(name)
+    start = read_row("start", query.start, run.observations)
+    goal = read_row("goal", query.goal, Goals(run.observations).layout)
+    return _plan(run, start[None], goal[None])[0]
 
 
 @router.get("/heatmap/route")
@@ -53,7 +51,7 @@ def get_route_on_heat_map(
     starts, goals = (_states_in(table, plane, cell) for cell in (query.start, query.goal))
     goals = goals[:, Goals(table.observations).had]
     pairs = np.tile(starts, (len(goals), 1)), np.repeat(goals, len(starts), axis=0)
-    route, rows = _plan(server, name, table.observations, *pairs)
+    route, rows = _plan(server.client.get_run(name), *pairs)
     return CellRoute(**vars(route), cells=plane.cells(rows).tolist())
 
 
@@ -68,17 +66,9 @@ def _states_in(table: Table, plane: Projection, cell: int) -> AnyArray:
     return np.unique(rows, axis=0)
 
 
-def _plan(
-    server: Server, name: str, layout: Layout, starts: AnyArray, goals: AnyArray
-) -> tuple[Route, AnyArray]:
+def _plan(run: Run, starts: AnyArray, goals: AnyArray) -> tuple[Route, AnyArray]:
     """Return the shortest of the routes from each start to its own goal, and that as rows."""
-    request = pb.PlanRequest(
-        run=pb.RunRef(name=name), observations=pack(starts), goals=pack(goals), with_routes=True
-    )
-    answer = server.call("Plan", request, _PLAN_SECONDS)
-    best = int(np.argmin(answer.distances))
-    if np.isinf(steps := answer.distances[best]):
-        return Route(steps=None, waypoints=[], message=_UNCONNECTED), starts[:0]
-    rows = layout.from_wire(answer.routes[best], bounded=False)
-    waypoints = [[exact(number) for number in row] for row in rows.tolist()]
-    return Route(steps=steps, waypoints=waypoints, message=""), rows
+    steps, rows = shortest_route(run, starts, goals, _PLAN_SECONDS)
+    if not len(rows):
+        return Route(steps=None, waypoints=[], message=_UNCONNECTED), rows
+    return Route(steps=steps, waypoints=exact_rows(rows), message=""), rows

@@ -34,7 +34,11 @@ def serve(settings: Settings, sock: socket.socket) -> None:
     ) as client:
         config = uvicorn.Config(
             create_app(
-                client, token=token, host=settings.host, stopping=lambda: server.should_exit
+                client,
+                token=token,
+                host=settings.host,
+                agent_address=settings.agent_address or settings.address,
+                stopping=lambda: server.should_exit,
             ),
             ssl_certfile=settings.tls_cert,
             ssl_keyfile=settings.tls_key,

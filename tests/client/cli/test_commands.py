@@ -98,7 +98,7 @@ def test_diffuse_passes_options_on(command, walks, name):
 
 
 def test_diffuse_takes_sources_and_sinks(command, walks, name):
-    Path("sinks.txt").write_text("\ufeff0, 3\r\n\r\n(1 0)\r\n")
+    Path("sinks.txt").write_text('\ufeff0, 3\r\n\r\n(1 0)\r\n,\r\n"0";"3"')
     command("diffuse", name, "--source", "2,2", "--sink", "@sinks.txt", "--sink", "0,1")
     table = walks.table()
     assert sorted(table.nodes[table.node_labels == 2].tolist()) == [[0, 1], [0, 3], [1, 0]]
