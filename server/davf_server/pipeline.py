@@ -27,6 +27,7 @@ from davf_server.kernels.gaps import find_gaps
 from davf_server.kernels.gauss_seidel import compare
 from davf_server.kernels.keys import number
 from davf_server.kernels.routes import is_routed
+from davf_server.kernels.sharing import flows, least
 from davf_server.objective import equation, undirected
 from davf_server.objective.named import apply_names
 from davf_server.objective.problem import Problem, Report
@@ -77,7 +78,7 @@ def diffuse(task: Task, report: Report) -> Outcome:
     layouts = spec.observations, spec.actions
     header, parts = encode_table(problem, solution, options, nodes.nearest, layouts)
     memo = {**solution.memo, "history": np.array(nodes.on_history)}
-    return Outcome(header, parts, solution.losses, nodes.landmarks, memo)
+    return Outcome(header, parts, solution.losses, nodes.counted, memo)
 
 
 def routes(task: RoutesTask, report: Report) -> Routes:
@@ -113,16 +114,12 @@ def abstract(task: Task, _: Report) -> Abstraction:
     options, content = task.options, task.snapshot.content
     if isinstance(content, Graph):
         return Abstraction.of(content)
-    steps = stitch(content)
     if task.spec.nodes == "radius":
+        steps = stitch(content)
         nodes = within_radius(steps, options)
-    else:
-        nodes = on_landmarks(
-            steps, options, task.snapshot.landmarks, bool(task.memo.get("history"))
-        )
-    assert nodes.nearest is not None
-    nodes.nearest.thumbnails = task.spec.thumbnails is not None
-    return replace(nodes, momentum=momentum(steps.observations, steps.tails))
+        return replace(nodes, momentum=momentum(steps.observations, steps.tails))
+    had_history, images = bool(task.memo.get("history")), task.spec.nodes == "images"
+    return on_landmarks(content, options, task.snapshot.landmarks, had_history, images)
 
 
 def solve(problem: Problem, options: Options, report: Report) -> Solution:
@@ -179,6 +176,7 @@ def warm() -> None:
     is_routed(graph, first, ~first)
     two, pair = np.arange(2), np.zeros((1, 2), np.int64)
     find_gaps(np.eye(2), pair, np.arange(3), two, pair, np.eye(2), 0)
+    flows(pair.T, np.ones((2, 1)), least(np.eye(2), 1)[1])
     layout = Layout.of(spaces.Box(0, 1, (2,), np.float64))
     Atlas.of(
         regions.of_graph(graph, Layout.of(spaces.Discrete(2)), Goals(layout)), layout, layout

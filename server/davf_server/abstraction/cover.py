@@ -3,8 +3,8 @@
 import numpy as np
 
 from davf.arrays import AnyArray, Floats, Ints
-from davf.table.nearest import NearestLookup
 from davf.v1 import table_pb2
+from davf_server.abstraction.lookup import LandmarkLookup
 
 _FINEST = 0.7  # In typical steps. A state nearer than this to a landmark needs none of its own.
 _PER_ROOT = 8  # n states support so many times √n landmarks: both they and their data then grow.
@@ -18,7 +18,7 @@ def cover(rows: AnyArray, rule: table_pb2.Nearest, kept: AnyArray, most: int) ->
     A kept landmark moves only if its data has gone, or to make room once there are `most`.
     """
     landmarks = list(kept if len(kept) else rows[:1])
-    lookup = NearestLookup(rule, np.array(landmarks))
+    lookup = LandmarkLookup(rule, np.array(landmarks))
     distances, nearest = lookup.search(rows, 1)
     gaps, owners = distances[:, 0], nearest[:, 0]
     distances, nearest = lookup.search(np.array(landmarks), min(2, len(landmarks)))

@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass
 
-from davf.arrays import AnyArray, Bools
+from davf.arrays import Bools
 from davf.graph import Graph
 from davf.v1 import table_pb2
+from davf_server.experience.kept import Counted
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,8 +19,8 @@ class Abstraction:
     """[N]"""
     sinks: Bools
     """[N]"""
-    landmarks: AnyArray | None = None
-    """The nodes, if later graphs are to keep them in their places."""
+    counted: Counted | None = None
+    """If later graphs are to start from this one."""
     momentum: float = 0.0
     """From 0, where each step is a move of its own, to 1, where each continues the last."""
 

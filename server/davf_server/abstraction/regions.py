@@ -15,9 +15,9 @@ from davf.graph import Graph
 from davf.layout import Layout
 from davf.planning.goals import Goals
 from davf.table.exact import canonical
-from davf.table.nearest import NearestLookup
 from davf.v1 import table_pb2
 from davf_server.abstraction.cover import cover
+from davf_server.abstraction.lookup import LandmarkLookup
 from davf_server.abstraction.scales import stride_scales
 from davf_server.abstraction.walls import find_walls
 from davf_server.experience.steps import Steps
@@ -135,8 +135,8 @@ def _landmarks(
     most = int(np.clip(len(rows) // _STEPS_PER_NODE, 256, _MOST_NODES))
     # A second round fills the holes of the first, through which a node could reach across a wall.
     landmarks = cover(sample, rule, cover(sample, rule, sample[:0], most // 2), most)
-    owners = NearestLookup(rule, landmarks).share(sample[::2]).nodes
+    owners = LandmarkLookup(rule, landmarks).share(sample[::2]).nodes
     rule.walls.extend(find_walls(sample, np.arange(0, len(sample), 2), owners, rule, landmarks))
-    gaps, nearest = NearestLookup(rule, landmarks).in_sight(rows, 1)
+    gaps, nearest = LandmarkLookup(rule, landmarks).in_sight(rows, 1)
     rule.reach = 2 * max(1.0, float(gaps.max()))
     return landmarks, rule, nearest[:, 0]

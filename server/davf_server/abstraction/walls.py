@@ -14,8 +14,8 @@ from scipy.sparse import csr_array
 from scipy.spatial import KDTree
 
 from davf.arrays import AnyArray, Floats, Ints
-from davf.table.nearest import NearestLookup
 from davf.v1 import table_pb2
+from davf_server.abstraction.lookup import LandmarkLookup
 from davf_server.kernels.gaps import find_gaps
 
 _SLANTS = 96  # Shared among the pairs of axes,
@@ -34,7 +34,7 @@ def find_walls(
     used, scales = np.flatnonzero(rule.scales), np.array(rule.scales)
     origin = landmarks[0].astype(np.float64)
     points, centres = (((r - origin) * scales).take(used, axis=1) for r in (rows, landmarks))
-    lookup = NearestLookup(rule, landmarks)
+    lookup = LandmarkLookup(rule, landmarks)
     # The first landmarks were chosen far apart, so they cover the ground.
     seeds = landmarks[: len(landmarks) // _NODES_PER_PATCH + 1]
     patches = lookup.search(seeds, min(_PATCH_NODES, len(landmarks)))[1]

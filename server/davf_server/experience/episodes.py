@@ -8,8 +8,7 @@ from davf_server.experience.steps import Steps
 
 def step_indices(steps: Steps) -> Ints:
     """Return each step's index within its episode."""
-    shifts = np.repeat(steps.first_steps - steps.offsets, steps.lengths)
-    return np.arange(len(steps.rewards)) + shifts
+    return _ranges(steps.first_steps, steps.lengths)
 
 
 def cut(steps: Steps, keep: Bools) -> Steps:
@@ -23,9 +22,34 @@ def stitch(steps: Steps) -> Steps:
     The result does not depend on how writers split their episodes into batches.
     """
     order = np.lexsort((steps.first_steps, steps.episodes))
-    lengths = steps.lengths[order]
-    shifts = steps.offsets[order] - (np.cumsum(lengths) - lengths)
-    return _regroup(steps, np.arange(len(steps.rewards)) + np.repeat(shifts, lengths))
+    return _regroup(steps, _ranges(steps.offsets[order], steps.lengths[order]))
+
+
+def without(steps: Steps, others: Steps) -> Steps | None:
+    """Return the steps that are not among `others` of the same run, stitched, if there are any."""
+    episodes, places, turns = np.concatenate([_bounds(steps), _bounds(others)], axis=1)
+    order = np.lexsort((places, episodes))
+    # From each bound to the next, the piece of either that is there, counted from 1.
+    is_own, places, turns = order < 2 * len(steps.lengths), places[order], turns[order]
+    own, other = np.cumsum(turns * is_own), np.cumsum(turns * ~is_own)
+    lengths = np.diff(places, append=0)
+    if not (alone := (own > 0) & (other == 0) & (lengths > 0)).any():
+        return None
+    starts = places[alone] + (steps.offsets - steps.first_steps)[own[alone] - 1]
+    return _regroup(steps, _ranges(starts, lengths[alone]))
+
+
+def _bounds(steps: Steps) -> Ints:
+    """Return the episode and step index of each piece's two ends, and its number with a sign."""
+    numbers = np.arange(len(steps.lengths)) + 1
+    begins = steps.episodes, steps.first_steps, numbers
+    return np.hstack([begins, (steps.episodes, steps.first_steps + steps.lengths, -numbers)])
+
+
+def _ranges(starts: Ints, lengths: Ints) -> Ints:
+    numbers: Ints = np.repeat(starts - (np.cumsum(lengths) - lengths), lengths)
+    numbers += np.arange(len(numbers))
+    return numbers
 
 
 def _regroup(steps: Steps, chosen: Ints) -> Steps:

@@ -16,6 +16,7 @@ from davf.graph import Graph
 from davf.layout import Layout
 from davf.records import RewardProfile
 from davf_server.experience.exact import ExactGraph
+from davf_server.experience.kept import Kept
 from davf_server.experience.steps import Steps
 from davf_server.experience.trail import Recent
 from davf_server.experience.window import Window
@@ -42,8 +43,7 @@ class Snapshot:
 
     content: Graph | Steps
     profile: RewardProfile
-    landmarks: AnyArray
-    """Those so far, which keep their places."""
+    landmarks: Kept
     revision: int
     transitions: int
     goals: dict[int, int]

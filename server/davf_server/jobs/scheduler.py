@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 from functools import partial
 
 import grpc
-import numpy as np
 import structlog
 
 from davf import limits
@@ -121,16 +120,14 @@ class Scheduler:
             content = (await self._snapshot(run, options)).content
             assert isinstance(content, Graph)
             return content
-        known = np.empty(0)
+        snapshots: list[Snapshot] = []
 
         async def prepare() -> Task:
-            nonlocal known
-            snapshot = await self._snapshot(run, options)
-            known = snapshot.landmarks
-            return Task(run.spec, options, Names(), snapshot, {})
+            snapshots[:] = [await self._snapshot(run, options)]
+            return Task(run.spec, options, Names(), snapshots[0], {})
 
         nodes: Abstraction = await self._pool.run("abstract", prepare, _size(run))
-        run.keep_landmarks(options.landmarks, known, nodes.landmarks)
+        run.keep_landmarks(options.landmarks, snapshots[0], nodes.counted)
         return nodes.graph
 
     async def routes(self, run: Run) -> Routes:
@@ -222,7 +219,7 @@ class Scheduler:
                 message.duration = started and time.perf_counter() - started
             series.memo, series.seconds = outcome.memo, time.perf_counter() - began
         assert snapshot
-        run.keep_landmarks(options.landmarks, snapshot.landmarks, outcome.landmarks)
+        run.keep_landmarks(options.landmarks, snapshot, outcome.counted)
         info = outcome.header.info
         info.run, info.run_id, info.series = run.name, run.id, request.series
         info.transitions, info.created_at = snapshot.transitions, time.time()

@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from davf.arrays import AnyArray
 from davf.diffusion import Options
 from davf.graph import Graph
 from davf.records import RewardProfile
 from davf.v1 import table_pb2
 from davf_server.experience.epochs import Snapshot
+from davf_server.experience.kept import Counted
 from davf_server.experience.steps import Steps
 from davf_server.experience.trail import Recent
 from davf_server.objective.named import Names
@@ -56,5 +56,5 @@ class Outcome:
     """The run completes its `info` with what only it knows."""
     parts: list[bytes]
     losses: tuple[float, ...]
-    landmarks: AnyArray | None
+    counted: Counted | None
     memo: Memo

@@ -5,7 +5,9 @@ from typing import Any, TypeAlias, TypeVar, cast
 
 import numba
 import numpy as np
-from llvmlite import ir
+from llvmlite import binding, ir
+from numba.core.caching import FunctionCache
+from numba.core.runtime._nrt_python import c_helpers  # type: ignore[import-not-found]
 from numba.extending import intrinsic
 from numpy.typing import DTypeLike, NDArray
 
@@ -21,6 +23,10 @@ Index: TypeAlias = int | np.integer[Any]
 AHEAD = 64
 """How many turns of a loop a `prefetch` comes before its use."""
 
+# All that cached code needs of the set-up that `kernel` skips.
+for name, address in c_helpers.items():
+    binding.add_symbol(name if name.startswith("_") else f"NRT_{name}", address)
+
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
@@ -30,8 +36,13 @@ def kernel(function: _Function, **options: Any) -> _Function:
         "error_model": "numpy",
         "fastmath": {"contract"},
         "no_cfunc_wrapper": True,
+        "nogil": True,  # A server may be answering calls meanwhile.
     }
-    return cached(numba.njit(**usual | options))(function)
+    compiled = cached(numba.njit(**usual | options))(function)
+    # Before it reads its cache, Numba sets up its whole compiler, for 0.2 s and 25 MiB.
+    if isinstance(cache := getattr(compiled, "_cache", None), FunctionCache):
+        cache.load_overload = cache._load_overload  # type: ignore[method-assign]
+    return compiled
 
 
 def inlined(function: _Function) -> _Function:

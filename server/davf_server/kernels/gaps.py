@@ -5,7 +5,7 @@ import numpy as np
 from davf.arrays import Floats, Ints
 from davf_server.kernels.compiled import inlined, kernel
 
-_BINS = 16
+_BINS, _SLICES = 16, 64
 _DEPTH = 10.0  # On each side, so many steps cross the average plane beside the gap.
 
 
@@ -70,7 +70,7 @@ def _is_crossed(
 def _gap(lows: Floats, highs: Floats) -> tuple[float, float]:
     """Return the middle and the width of a gap with deep intervals on each side, or zeros."""
     least, most, total = lows.min(), highs.max(), highs.sum() - lows.sum()
-    if 2 * total <= _DEPTH * (most - least):
+    if not (2 * total > _DEPTH * (most - least) and _may_part(lows, highs, least, most, total)):
         return 0.0, 0.0
     reached, below = least, 0.0
     for step in np.argsort(lows):
@@ -81,3 +81,25 @@ def _gap(lows: Floats, highs: Floats) -> tuple[float, float]:
             return (reached + lows[step]) / 2, lows[step] - reached
         reached, below = max(reached, highs[step]), below + highs[step] - lows[step]
     return 0.0, 0.0
+
+
+@inlined
+def _may_part(lows: Floats, highs: Floats, least: float, most: float, total: float) -> bool:
+    """Rule out most of what `_gap` would, without sorting: take a slice of intervals at a time."""
+    slices, reached, below = np.zeros((_SLICES + 1, 3)), 0.0, 0.0
+    for step in range(len(lows)):
+        low, high = lows[step] - least, highs[step] - least
+        at = int(low / (most - least) * _SLICES)
+        slices[at, 0], slices[at, 1] = max(slices[at, 0], low), max(slices[at, 1], high)
+        slices[at, 2] += high - low
+        if low == 0:
+            reached = max(reached, high)
+    for at in range(len(slices)):
+        low, high, length = slices[at, 0], slices[at, 1], slices[at, 2]
+        is_deep = below + length > _DEPTH * reached and total - below > _DEPTH * (
+            most - least - low
+        )
+        if low > reached and is_deep:
+            return True
+        reached, below = max(reached, high), below + length
+    return False

@@ -1,7 +1,6 @@
 """Numbers distinct rows in the order in which they are first seen."""
 
 import secrets
-from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -71,7 +70,7 @@ def number(rows: AnyArray) -> _Ids:
     return KeyIndex(rows.shape[1] * rows.itemsize).add(rows)
 
 
-@partial(kernel, nogil=True)
+@kernel
 def _probe(
     words: _Words, ids: _Ids, keys: _Words, slots: _Ids, count: int, salt: np.uint64, insert: bool
 ) -> tuple[int, int]:

@@ -19,7 +19,7 @@ Rows = tuple[Indices, Indices, Floats]
 _in_loop = partial(kernel, forceinline=True, _nrt=False)  # Counting references would cost the most.
 
 
-@partial(kernel, nogil=True)
+@kernel
 def march(
     outcomes: Rows,
     causes: Rows,

@@ -4,8 +4,8 @@ import json
 import sqlite3
 from collections.abc import Iterator
 
-from davf.arrays import AnyArray
 from davf.v1 import run_pb2
+from davf_server.experience.kept import Kept
 from davf_server.experience.steps import Steps
 from davf_server.runs import checkpoint
 from davf_server.runs.batch import decode
@@ -32,7 +32,7 @@ class Journal:
 
     def __init__(self, run: int, spec: Spec) -> None:
         self.ledger, self.spec = Ledger(spec), spec
-        self.landmarks: dict[int, AnyArray] = {}
+        self.landmarks: dict[int, Kept] = {}
         """For each limit on their number."""
         self.graph_bytes = self.entries = self.weight = 0
         """As in a `Summary`."""

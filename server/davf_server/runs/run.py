@@ -9,12 +9,12 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from davf.arrays import AnyArray
 from davf.diffusion import Options
 from davf.errors import LimitExceeded, NotFound, NotReady
 from davf.records import RewardProfile
 from davf.v1 import run_pb2, table_pb2
 from davf_server.experience.epochs import Snapshot
+from davf_server.experience.kept import Counted, Kept
 from davf_server.experience.steps import Steps
 from davf_server.experience.trail import GLIMPSE, Recent
 from davf_server.runs.batch import check_header, decode
@@ -197,7 +197,7 @@ class Run:
         if (most := options.landmarks) not in landmarks:
             # Starting from the stored ones, a run that has been loaded again renumbers none.
             stored = journal.spec.nodes in ("landmarks", "images")
-            landmarks[most] = self.shelf(store).landmarks()[:most] if stored else np.empty(0)
+            landmarks[most] = Kept(self.shelf(store).landmarks()[:most] if stored else np.empty(0))
         known, trail = (ledger.profile, landmarks[most]), None
         if options.travels or (options.shaping and not journal.spec.window):
             trail = ledger.recent(None if options.travels else GLIMPSE)
@@ -208,10 +208,14 @@ class Run:
         ledger = self.open(store).ledger
         return ledger.recent(None), ledger.profile, ledger.counts.transitions
 
-    def keep_landmarks(self, most: int, old: AnyArray, new: AnyArray | None) -> None:
-        """Have later graphs start from `new`, unless another job was first to extend `old`."""
-        if (journal := self._journal) and new is not None and journal.landmarks.get(most) is old:
-            journal.landmarks[most] = new
+    def keep_landmarks(self, most: int, snapshot: Snapshot, counted: Counted | None) -> None:
+        """Have later graphs start from that of a snapshot, unless another job was first."""
+        held = journal.landmarks if (journal := self._journal) else {}
+        if counted and held.get(most) is snapshot.landmarks:
+            assert isinstance(snapshot.content, Steps)
+            # One graph for each limit would hold as many windows.
+            held |= {limit: Kept(kept.nodes) for limit, kept in list(held.items()) if kept.counted}
+            held[most] = Kept(counted.graph.nodes, counted, snapshot.content)
 
     def sequences(self, store: Store, prefix: str) -> list[tuple[str, int]]:
         """Return the last sequence number of each writer whose id begins with `prefix`."""

@@ -7,9 +7,10 @@ import davf
 from davf.diffusion import Options
 from davf.table.nearest import NearestLookup
 from davf_server.abstraction.landmarks import on_landmarks
-from davf_server.experience.episodes import stitch
+from davf_server.experience.kept import Kept
 from davf_server.experience.steps import Steps
-from tests.server.experience.episodes import episode
+from davf_server.experience.window import Window
+from tests.server.experience.episodes import episode, split
 from tests.support import eventually
 
 
@@ -21,35 +22,97 @@ def walks(count=40, length=150, seed=0):
         yield np.cumsum(velocities) - velocities[0], velocities
 
 
-def landmarks(episodes, kept=(), **options):
-    return on_landmarks(stitch(Steps.concatenate(episodes)), Options(**options), kept, False)
+def landmarks(episodes, **options):
+    return on_landmarks(Steps.concatenate(episodes), Options(**options), Kept(np.empty(0)))
 
 
-def test_edges_carry_each_step_from_the_shares_of_one_end_to_those_of_the_other():
-    random = np.random.default_rng(0)
-    episodes = [
-        episode(np.column_stack(walk), random.normal(size=150), n, terminated=n % 2 == 0)
-        for n, walk in enumerate(walks(6))
-    ]
-    steps, built = Steps.concatenate(episodes), landmarks(episodes, landmarks=30)
-    graph = built.graph
+def assert_carries(built, steps):
+    """Check a graph against its rule, a step at a time, on dense arrays."""
+    graph, size = built.graph, len(built.graph.nodes)
     shares = NearestLookup(built.nearest, graph.nodes).share(steps.observations)
-    weights = np.zeros((len(steps.observations), 30))
+    weights = np.zeros((len(steps.observations), size))
     np.put_along_axis(weights, shares.nodes, shares.weights, axis=1)
-    counts, rewards = np.zeros((2, 30, 3, 30, 2))
+    expected, found = np.zeros((2, 2, size, 3, size, 2))
     for step, row in enumerate(steps.tails):
         before, after = weights[row], weights[row + 1]
         stays = np.minimum(before, after)
-        flow = np.diag(stays) + np.outer(before - stays, after - stays) / (1 - stays.sum())
-        counts[:, steps.actions[step], :, int(steps.terminal[step])] += flow
-        rewards[:, steps.actions[step], :, int(steps.terminal[step])] += flow * steps.rewards[step]
+        flow = np.diag(stays) + np.outer(before - stays, after - stays) / (1 - stays.sum() + 1e-15)
+        ended = int(steps.terminal[step])
+        expected[:, :, steps.actions[step], :, ended] += flow, flow * steps.rewards[step]
     edges = graph.tails, graph.actions, graph.heads, graph.terminated.astype(int)
-    np.testing.assert_allclose(graph.counts, counts[edges], atol=1e-9)
-    np.testing.assert_allclose(graph.reward_sums, rewards[edges], atol=1e-9)
+    found[:, *edges] = graph.counts, graph.reward_sums
+    np.testing.assert_allclose(found, expected, atol=1e-7)
+    assert not found[expected == 0].any()
     assert graph.counts.min() > 0
-    assert graph.counts.sum() == pytest.approx(900)
-    assert graph.starts.sum() == pytest.approx(6)
-    assert graph.goals.sum() == pytest.approx(steps.goals.sum())
+    np.testing.assert_allclose(graph.starts, weights[steps.start_rows].sum(axis=0), atol=1e-7)
+    np.testing.assert_allclose(
+        graph.goals, weights[steps.tails[steps.goals]].sum(axis=0), atol=1e-7
+    )
+    assert 2 * shares.gaps.max() <= built.nearest.reach + 1e-9
+
+
+@pytest.mark.parametrize("copies", [1, 6], ids=["narrow", "wide"])
+def test_edges_carry_each_step_from_the_shares_of_one_end_to_those_of_the_other(copies):
+    random = np.random.default_rng(0)
+    episodes = [
+        episode(np.column_stack(walk * copies), random.normal(size=150), n, terminated=n % 2 == 0)
+        for n, walk in enumerate(walks(6))
+    ]
+    assert_carries(landmarks(episodes, landmarks=37), Steps.concatenate(episodes))
+
+
+def refreshes(batches, capacity):
+    """Yield a window and its graph after each batch, as a run makes them."""
+    window, kept = Window(capacity), Kept(np.empty(0))
+    for batch in batches:
+        window.add(batch)
+        steps = window.snapshot()
+        built = on_landmarks(steps, Options(landmarks=24), kept)
+        kept = Kept(built.graph.nodes, built.counted, steps)
+        yield steps, built
+
+
+def beside_a_wall(number, random):
+    """Return a walk on one side of x = 0, whose rewards are rare and of no round size."""
+    places = abs((random.normal(0, 0.3, (61, 2)).cumsum(axis=0) + random.uniform(0, 4, 2)) % 4 - 2)
+    places[:, 0] *= (-1) ** number
+    rewards = random.uniform(-1, 1, 60) * (random.random(60) < 0.1)
+    return episode(places, rewards, number, terminated=number % 3 == 0)
+
+
+def test_a_graph_that_is_updated_by_its_changes_is_the_graph_of_its_window():
+    random = np.random.default_rng(0)
+    walked = [beside_a_wall(number, random) for number in range(36)]
+    # The window is full from the start. Episodes come in pieces, and so they go in pieces.
+    pieces = [piece for whole in walked[25:] for piece in split(whole, [35])]
+    updates = []
+    for steps, built in refreshes([Steps.concatenate(walked[:25]), *pieces], 1500):
+        assert_carries(built, steps)
+        updates.append(built.counted.turnover > 0 and len(built.nearest.walls) > 0)
+    assert 15 < sum(updates) < len(pieces)
+
+
+def test_an_update_does_not_depend_on_how_episodes_were_split():
+    random = np.random.default_rng(0)
+    first = Steps.concatenate([beside_a_wall(n, random) for n in range(25)])
+    more = [beside_a_wall(n, random) for n in (25, 26)]
+    pieces = [
+        piece for both in zip(*(split(e, [7, 30]) for e in more), strict=True) for piece in both
+    ]
+    whole, cut = ([*refreshes([first, Steps.concatenate(e)], 9999)][1][1] for e in (more, pieces))
+    assert whole.counted.turnover == 120
+    np.testing.assert_equal(vars(whole.graph), vars(cut.graph))
+
+
+@pytest.mark.parametrize("place", [[9, 1, 0], [1, 1, 1]], ids=["far away", "was constant"])
+def test_one_step_on_new_ground_brings_a_new_survey(place):
+    random = np.random.default_rng(0)
+    flat = (np.pad(beside_a_wall(n, random).observations, [(0, 0), (0, 1)]) for n in range(20))
+    known = [episode(places, [0] * 60, n) for n, places in enumerate(flat)]
+    batches = Steps.concatenate(known), episode(np.array([[1.0, 1, 0], place]), [0], 20)
+    _, (_, built) = refreshes(batches, 9999)
+    assert built.counted.turnover == 0
+    assert NearestLookup(built.nearest, built.graph.nodes).share(np.array([place])).known
 
 
 @pytest.mark.parametrize("rows", [[1.0, 1.0], [0.0, 1.0], [0.0, 1e-30, 0.0], [-1e30, 1e30, 5.0]])
@@ -158,7 +221,7 @@ def test_landmarks_keep_their_ids_and_grow_into_the_thousands(start_server, name
     server = start_server()
     with davf.connect(server.address) as client:
         run, nodes = cube(client, name), np.empty((0, 3))
-        for seed, episodes in enumerate([1, 1, 8, 40, 150, 1]):
+        for seed, episodes in enumerate([1, 1, 8, 40, 50, 100]):
             roam(run, episodes, seed)
             # They belong to the run, whichever call or options chose them.
             more = run.graph().nodes if seed % 2 == 0 else run.diffuse(seed=seed).nodes
@@ -192,3 +255,17 @@ def test_at_their_limit_landmarks_spread_to_new_ground(client, name):
         nodes = run.diffuse(landmarks=40).nodes
     assert len(nodes) == 40
     assert set(np.rint(nodes[:, 0] / 300)) == {0, 1, 2, 3}
+
+
+def test_refreshed_values_are_as_good_as_a_fresh_runs(client, name):
+    line, places = spaces.Box(-np.inf, np.inf, (1,)), PLACES[:, None]
+    fresh, refreshed = (record(client, name + n, line, lambda x: [x]) for n in "ab")
+    before = refreshed.diffuse()
+    for run in (fresh, refreshed):
+        with run.writer() as writer:
+            for _ in range(30):  # A quick way to the goal.
+                writer.add_episode(places[::3], np.zeros((19, 1)), np.arange(19) == 18)
+    after, expected = refreshed.diffuse(), fresh.diffuse().values(places)
+    np.testing.assert_array_equal(after.nodes, before.nodes)
+    change, error = (abs(table.values(places) - expected).mean() for table in (before, after))
+    assert error < change / 4
