@@ -119,22 +119,25 @@ def _shape(
     successors = None if "next_obs" in columns.roles else Successors()
     table = _for_rows(table)
     # A row with no next observation keeps its reward, so each starts as that.
-    rewards, values, places, known, paired = np.empty(0), [], [], 0, 0
+    rewards, potentials, values, places, known, paired = np.empty(0), np.empty(0), [], [], 0, 0
     for chunk, rows in checker.checked():
-        numbers: Ints = np.arange(checker.rows - len(rows.rewards), checker.rows)
+        first, seen = checker.rows - len(rows.rewards), table.observations.rows(rows.observations)
+        numbers: Ints = np.arange(first, checker.rows)
         if len(rewards) < checker.rows:
-            rewards = np.resize(rewards, 2 * checker.rows)
+            rewards, potentials = (np.resize(c, 2 * checker.rows) for c in (rewards, potentials))
         rewards[numbers] = rows.rewards
-        worth, _, found, _ = table.evaluate(table.observations.rows(rows.observations))
+        worth, potentials[numbers], found, _ = table.evaluate(seen)
         values.append(worth)
         places.append(numbers if chunk.place is None else numbers - numbers[0] + chunk.place)
         known += int(found.sum())
         if successors:
             rows, numbers = successors.pair(rows)
-        if len(numbers):
-            rewards[numbers] = table.shape(
-                rows.observations, rows.rewards, rows.next_observations, rows.terminated
-            )
+        # Looking up is most of the work, and most next observations are those of the next row.
+        following = np.clip(numbers + chunk.environments, first, checker.rows - 1)
+        after, nexts = potentials[following], table.observations.rows(rows.next_observations)
+        if (new := (nexts != seen[following - first]).any(axis=1)).any():
+            after[new] = table.potential(nexts[new])
+        rewards[numbers] += table.info.gamma * after * ~rows.terminated - potentials[numbers]
         paired += len(numbers)
         progress(chunk.done)
     notes = [*columns.notes, *source.notes]

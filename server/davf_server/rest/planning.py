@@ -26,10 +26,13 @@ _UNCONNECTED = "No route is known: no recorded steps lead from the one to the ot
 @router.get("/route")
 def get_route(server: Server, name: RunName, query: Annotated[RouteQuery, Query()]) -> Route:
     """Waypoints from an observation to a goal, through all that the run has recorded."""
-    run = server.client.get_run(name)
-    start = read_row("start", query.start, run.observations)
-    goal = read_row("goal", query.goal, Goals(run.observations).layout)
-    return _plan(run, start[None], goal[None])[0]
+
+    def plan(run: Run) -> Route:
+        start = read_row("start", query.start, run.observations)
+        goal = read_row("goal", query.goal, Goals(run.observations).layout)
+        return _plan(run, start[None], goal[None])[0]
+
+    return server.on_run(name, plan)
 
 
 @router.get("/heatmap/route")
@@ -51,7 +54,7 @@ def get_route_on_heat_map(
     starts, goals = (_states_in(table, plane, cell) for cell in (query.start, query.goal))
     goals = goals[:, Goals(table.observations).had]
     pairs = np.tile(starts, (len(goals), 1)), np.repeat(goals, len(starts), axis=0)
-    route, rows = _plan(server.client.get_run(name), *pairs)
+    route, rows = server.on_run(name, lambda run: _plan(run, *pairs))
     return CellRoute(**vars(route), cells=plane.cells(rows).tolist())
 
 

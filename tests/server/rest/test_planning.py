@@ -84,3 +84,17 @@ def test_a_route_on_a_plane_keeps_to_the_data(http, client, name, goal_task):
     assert route["steps"] == pytest.approx(
         run.planner().distance(states[10], states[-10]), rel=0.05
     )
+
+
+def test_a_route_follows_the_name_to_a_new_run(http, client, make_corner, name):
+    run = make_corner(name)
+    assert read(http, path(run, "/route"), start="0,0", goal="0,2")["steps"] == 2
+    for walk in ([0, 1, 2, 3], [0, 3]):  # Another space, and then the same one.
+        run.delete()
+        run = client.create_run(name, spaces.Discrete(4), spaces.Discrete(1))
+        with run.writer() as writer:
+            writer.add_episode(walk, [0] * len(walk[1:]), [0] * len(walk[1:]), False)
+        route = read(http, path(run, "/route"), start=0, goal=3)
+        assert route["waypoints"] == [[state] for state in walk]
+    run.delete()
+    assert http.get(path(run, "/route?start=0&goal=3")).status_code == 404
