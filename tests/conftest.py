@@ -35,11 +35,15 @@ def name():
 
 @pytest.fixture
 def start_server(tmp_path_factory):
-    """Start servers of the test's own. Pass `--http-port=0` for one with its sidecar."""
+    """Start servers of the test's own. They start no worker for light work, to be quick.
+
+    Pass `--inline-mb=0` for one whose workers do everything, and `--http-port=0` for its sidecar.
+    """
     started = []
 
     def start(*flags, data_dir=None):
-        started.append(Server(data_dir or tmp_path_factory.mktemp("data"), *flags))
+        data_dir = data_dir or tmp_path_factory.mktemp("data")
+        started.append(Server(data_dir, "--inline-mb=64", *flags))
         return started[-1]
 
     yield start

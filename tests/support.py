@@ -28,7 +28,7 @@ class Server:
 
     def __init__(self, data_dir, *flags):
         self.data_dir = data_dir
-        self._flags = [f"--data-dir={data_dir}", "--no-preload-torch", *map(str, flags)]
+        self._flags = [f"--data-dir={data_dir}", *map(str, flags)]
         if not any(flag.startswith(("--only", "--http-port")) for flag in self._flags):
             self._flags.append("--only=grpc")
         self.start()

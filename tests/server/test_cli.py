@@ -41,7 +41,7 @@ def test_a_bad_setting_is_named_whether_flag_or_variable(tmp_path):
 
 
 def test_sigterm_stops_the_server_its_sidecar_and_its_worker(start_server):
-    server = start_server("--http-port=0")
+    server = start_server("--http-port=0", "--inline-mb=0")
     with socket.create_connection(("127.0.0.1", int(server.url.rpartition(":")[2]))) as http:
         http.sendall(b"GET /healthz HTTP/1.1\r\nHost: localhost\r\n\r\n")
         assert http.recv(12) == b"HTTP/1.1 200"

@@ -61,7 +61,7 @@ def test_cuts_in_the_middle_of_a_backlog_lose_nothing(server, client, name):
 
 
 def test_a_worker_that_dies_fails_its_own_diffusion_alone(start_server):
-    server = start_server("--workers=2")
+    server = start_server("--workers=2", "--inline-mb=0")
     with davf.connect(server.address, timeout=120) as client:
         unlucky, other = corridor(client, "unlucky", 20_000), corridor(client, "other")
         [worker] = psutil.Process(server.process.pid).children()
@@ -77,7 +77,7 @@ def test_a_worker_that_dies_fails_its_own_diffusion_alone(start_server):
 
 
 def test_a_worker_that_runs_out_of_memory_says_so_and_goes_on(start_server):
-    server = start_server("--worker-memory-mb=1500")
+    server = start_server("--worker-memory-mb=1500", "--inline-mb=0")
     with davf.connect(server.address, timeout=120) as client:
         run = corridor(client, "large", 200_000)
         with pytest.raises(davf.LimitExceeded, match="ran out of memory"):
@@ -176,7 +176,7 @@ def begun(stream):
 
 
 def test_clients_that_stop_reading_hold_up_nobody(start_server):
-    server = start_server()
+    server = start_server("--inline-mb=0")
     process = psutil.Process(server.process.pid)
     # A small window makes the server feel at once that nothing is being read.
     deaf = [("grpc.http2.bdp_probe", 0), ("grpc.http2.lookahead_bytes", 1024)]
@@ -211,7 +211,7 @@ def test_clients_that_stop_reading_hold_up_nobody(start_server):
 
 
 def test_sigterm_under_load_is_clean_and_keeps_what_was_acknowledged(start_server):
-    server = start_server()
+    server = start_server("--inline-mb=0")
     with davf.connect(server.address) as client, grpc.insecure_channel(server.address) as channel:
         run = corridor(client, "busy", 20_000)
         running(run.start_diffusion(**SLOW))

@@ -143,7 +143,8 @@ def test_queued_jobs(strict, name):
 
 
 def test_runs_and_job_time(start_server):
-    with davf.connect(start_server("--max-runs=1", "--job-seconds=0.5").address) as client:
+    server = start_server("--max-runs=1", "--job-seconds=0.5", "--inline-mb=0")
+    with davf.connect(server.address) as client:
         run = corridor(client, "only", 20_000)
         with pytest.raises(davf.LimitExceeded, match="1 runs, which is its limit"):
             corridor(client, "second")

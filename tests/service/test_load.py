@@ -5,7 +5,8 @@ from benchmarks import load, longrun
 
 
 def test_64_writers_over_16_runs_lose_nothing_beside_diffusions(start_server):
-    with davf.connect(start_server().address, timeout=120) as client, load.processes() as pool:
+    server = start_server("--inline-mb=0")
+    with davf.connect(server.address, timeout=120) as client, load.processes() as pool:
         phase = load.Load(client, pool, side=200).phase(seconds=1, pace=0.1, method="bellman")
         assert sum(len(run.writers()) for run in client.list_runs() if run.name != "large") == 64
     assert phase.stored == phase.acknowledged > 0

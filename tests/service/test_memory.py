@@ -100,7 +100,7 @@ def test_an_idle_run_leaves_memory_and_goes_on_where_it_was(start_server):
 
 
 def test_memory_that_runs_out_all_the_same_stops_nothing(start_server):
-    server = start_server()
+    server = start_server("--inline-mb=0")
     process = psutil.Process(server.process.pid)
     with davf.connect(server.address, timeout=120) as client:
         run = client.create_run("wide", Box(0, 255, (2**20,), np.uint8), Discrete(2))

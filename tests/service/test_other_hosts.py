@@ -67,7 +67,7 @@ def macos(tmp_path, monkeypatch):
 
 
 def test_without_linuxs_calls_a_generated_token_keeps_others_out(macos, tmp_path, monkeypatch):
-    with ServerProcess("--temporary", "--no-preload-torch") as server:
+    with ServerProcess("--temporary") as server:
         with davf.connect(server.address, timeout=120) as client:
             assert corridor(client, "long", 50_000).diffuse().values([49_999]) == [1]
         token_file = tmp_path / ".davf/token"

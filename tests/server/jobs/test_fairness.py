@@ -14,7 +14,7 @@ from tests.support import eventually
 
 
 def test_every_kind_of_short_request_passes_long_diffusions(start_server):
-    server = start_server("--workers=1")
+    server = start_server("--workers=1", "--inline-mb=0")
     with davf.connect(server.address, timeout=120) as client:
         long, short = corridor(client, "long", 20_000), corridor(client, "short", 2)
         line = client.create_run("line", spaces.Box(0, 9, (1,)), spaces.Discrete(2))
