@@ -29,7 +29,7 @@ def main() -> None:
     bench = Benchmark.from_command_line("capacity", __doc__)
     seconds = 0.5 if bench.quick else 5
     with (
-        ServerProcess("--temporary", "--only=grpc", "--no-preload-torch") as server,
+        ServerProcess("--temporary", "--only=grpc") as server,
         davf.connect(server.address) as client,
     ):
         process = psutil.Process(server.process.pid)

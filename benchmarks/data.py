@@ -95,7 +95,7 @@ def main() -> None:
     """Measure each case that is wanted."""
     bench = Benchmark.from_command_line("data", __doc__)
     small, large = (10_000, 100_000) if bench.quick else (10**6, 10**7)
-    cases = [(small, False, "csv"), (large, False, "csv"), (large, False, "parquet")]
+    cases = [(rows, False, "csv") for rows in (1000, small, large)] + [(large, False, "parquet")]
     cases += [(small, True, "csv"), (small, True, "parquet")]
     with davf.connect() as client, tempfile.TemporaryDirectory() as folder:
         for rows, floats, form in cases:

@@ -1,9 +1,6 @@
 """Time the same features from Python, from Node, over REST and at the command line."""
 
 import itertools
-import json
-import os
-import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
@@ -14,13 +11,12 @@ import httpx
 
 import davf
 from benchmarks import graphs
+from benchmarks.callers import BIN, command, from_node, node, shell
 from benchmarks.ingest import FLOATS, MOVES
 from benchmarks.peers.bare_server import bare_server
-from benchmarks.timing import Benchmark, Row, Timing, Work
+from benchmarks.timing import Benchmark, Row, Work
 from davf.transport.private import ServerProcess
 
-HERE = Path(__file__).parent
-BIN = Path(sys.executable).parent
 SEEDS = itertools.count(1)  # The same seed would return the table that exists.
 
 
@@ -28,7 +24,7 @@ def main() -> None:
     bench = Benchmark.from_command_line("interfaces", __doc__)
     _starting(bench)
     with (
-        ServerProcess("--temporary", "--no-preload-torch") as server,
+        ServerProcess("--temporary") as server,
         davf.connect(server.address) as client,
         httpx.Client(base_url=f"{server.url}/v1/runs", timeout=60, trust_env=False) as http,
         bare_server() as bare,
@@ -37,7 +33,7 @@ def main() -> None:
         client.create_run("floats", FLOATS, MOVES)
         for how, what in {"streamed": "stream", "one at a time": "batch"}.items():
             if bench.wants(case := f"Node: durable batches of 17 floats, {how}, per transition"):
-                ours, theirs = (_node(to, what, "floats") for to in (server.address, bare))
+                ours, theirs = (node(to, what, "floats") for to in (server.address, bare))
                 bench.record(case, Row(ours, {"a server that discards": theirs}, 0.5))
         for side in (31,) if bench.quick else (45, 447):
             graph = graphs.grid(graphs.maze_cells(side, seed=7))
@@ -47,12 +43,12 @@ def main() -> None:
 
 
 def _starting(bench: Benchmark) -> None:
-    python = partial(_shell, sys.executable, "-c")
+    python = partial(shell, sys.executable, "-c")
     nothing = {"Python alone": partial(python, "pass")}
     for case, work in {
         "`import davf`": partial(python, "import davf"),
-        "`davf --help`": partial(_shell, BIN / "davf", "--help"),
-        "`davf-agent --help`": partial(_shell, BIN / "davf-agent", "--help"),
+        "`davf --help`": partial(shell, BIN / "davf", "--help"),
+        "`davf-agent --help`": partial(shell, BIN / "davf-agent", "--help"),
     }.items():
         if bench.wants(case):
             bench.compare(case, work, nothing)
@@ -69,12 +65,10 @@ def _features(bench: Benchmark, run: davf.Run, http: httpx.Client, folder: Path,
     def get(path: str) -> Work:
         return lambda: http.get(f"/{run.name}{path}").raise_for_status()
 
-    def command(name: str, *arguments: object) -> None:
-        _shell(BIN / "davf", name, run.name, *arguments, "--address", run.client.address)
-
     def diffuse(**options: object) -> Work:
         return lambda: run.diffuse(seed=next(SEEDS), **options)
 
+    cli = partial(command, run)
     cases: dict[str, Callable[[], object]] = {
         "Python: status": run.status,
         "Python: `bellman` and fetch": diffuse(),
@@ -83,14 +77,15 @@ def _features(bench: Benchmark, run: davf.Run, http: httpx.Client, folder: Path,
         "Python: fetch the graph": run.graph,
         "REST: status": get(""),
         "REST: a thinned learning curve": get("/episodes?thin=true&page_size=500"),
+        "REST: a learning curve": get("/curve"),
         "REST: values as JSON": get("/values"),
         "REST: values as CSV": get("/values?format=csv"),
         "REST: values as NPZ": get("/values?format=npz"),
         "REST: `values.png`": get("/values.png"),
-        "CLI: `davf status`": partial(command, "status"),
-        "CLI: `davf diffuse`": lambda: command("diffuse", "--seed", next(SEEDS)),
-        "CLI: `davf export` values": partial(command, "export", "values", folder / "values.csv"),
-        "CLI: `davf export` GraphML": partial(command, "export", "graph", folder / "a.graphml"),
+        "CLI: `davf status`": partial(cli, "status"),
+        "CLI: `davf diffuse`": lambda: cli("diffuse", "--seed", next(SEEDS)),
+        "CLI: `davf export` values": partial(cli, "export", "values", folder / "values.csv"),
+        "CLI: `davf export` GraphML": partial(cli, "export", "graph", folder / "a.graphml"),
     }
     run.diffuse()
     for label, work in cases.items():
@@ -98,17 +93,7 @@ def _features(bench: Benchmark, run: davf.Run, http: httpx.Client, folder: Path,
             work()
             bench.compare(case, work, repeats=3, calls=100 if label.endswith(": status") else 1)
     for label, what in {"status": "status", "`bellman` and fetch": "diffuse"}.items():
-        if bench.wants(case := f"Node: {label}, {size}"):
-            bench.record(case, Row(_node(run.client.address, what, run.name)))
-
-
-def _node(address: str, what: str, run: str) -> Timing:
-    env = os.environ | {"DAVF_ADDRESS": address}
-    return Timing.of(json.loads(_shell("node", HERE / "from_node.mjs", what, run, env=env)))
-
-
-def _shell(*command: object, env: dict[str, str] | None = None) -> bytes:
-    return subprocess.run([*map(str, command)], env=env, capture_output=True, check=True).stdout
+        from_node(bench, f"{label}, {size}", run, what)
 
 
 if __name__ == "__main__":

@@ -48,7 +48,7 @@ def footprints(
     """Feed one run, and yield its footprint as it reaches each length."""
     rng = np.random.default_rng(0)
     with tempfile.TemporaryDirectory(prefix="davf-longrun-") as folder:
-        flags = f"--data-dir={folder}", "--only=grpc", "--no-preload-torch", *settings
+        flags = f"--data-dir={folder}", "--only=grpc", *settings
         for length in lengths:
             with ServerProcess(*flags) as server, davf.connect(server.address) as client:
                 _feed(

@@ -1,9 +1,8 @@
-"""Time a planner's new goals and its steps, through Python, raw gRPC, REST and the command."""
+"""Time a planner's new goals and its steps, from Python, from Node, over REST and as a command."""
 
-import subprocess
-import sys
 import tempfile
 from functools import partial
+from itertools import cycle
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +12,7 @@ from gymnasium import spaces
 from scipy.sparse import csr_array
 
 import davf
+from benchmarks.callers import command, from_node
 from benchmarks.timing import Benchmark
 from davf.arrays import pack
 from davf.data.importing import import_log
@@ -67,11 +67,25 @@ def room(client: davf.Client, steps: int) -> tuple[davf.Run, Any]:
     return run, places[:: steps // 99].astype(np.float32)
 
 
+def parted_room(client: davf.Client, steps: int) -> tuple[davf.Run, Any]:
+    """Return a run of a random walk on both sides of a thin wall with a door, and its places."""
+    pushes = np.random.default_rng(0).uniform(-1, 1, (steps // 4, 2)).repeat(4, axis=0)
+    places = np.ones((steps + 1, 2), np.float32)
+    for step, push in enumerate(pushes):
+        here, there = places[step], np.clip(places[step] + push / 4, 0, 10)
+        is_stopped = (here[0] < 5) != (there[0] < 5) and there[1] < 8
+        places[step + 1] = here if is_stopped else there
+    run = client.create_run("parted", spaces.Box(0, 10, (2,)), spaces.Box(-1, 1, (2,)))
+    with run.writer() as writer:
+        writer.add_episode(places, pushes, np.zeros(steps), False)
+    return run, places
+
+
 def main() -> None:
     bench = Benchmark.from_command_line("planner", __doc__)
     side, steps = (20, 5000) if bench.quick else (100, 500_000)
     with (
-        ServerProcess("--temporary", "--no-preload-torch") as server,
+        ServerProcess("--temporary") as server,
         davf.connect(server.address) as client,
     ):
         for slips, how in ((0, "no slip"), (1, "10% slip"), (3, "30% slip")):
@@ -85,6 +99,9 @@ def main() -> None:
         if bench.wants(case := f"a new goal, {size}"):
             bench.compare(case, lambda: planner.act(start, next(goals)), repeats=15)
         _steps(bench, server, run, start, next(goals), size)
+        run, (_, free) = grid(client, 12, 0)
+        _steps(bench, server, run, int(free[0]), int(free[-1]), "144 cells")
+        _walls(bench, *parted_room(client, 50_000))
     print(bench.table())
 
 
@@ -98,33 +115,36 @@ def _steps(
     bench: Benchmark, server: ServerProcess, run: davf.Run, start: Any, goal: Any, size: str
 ) -> None:
     planner, texts = run.planner(), [",".join(map(str, np.ravel(end))) for end in (start, goal)]
-    observations, goals = (pack(np.ravel(end)) for end in (start, goal))
-    request = pb.PlanRequest(run=run.ref, observations=observations, goals=goals)
-    command = [Path(sys.executable).with_name("davf"), "route", run.name, *texts]
+    ends = {"observations": pack(np.ravel(start)), "goals": pack(np.ravel(goal))}
+    step, route = (pb.PlanRequest(run=run.ref, **ends, with_routes=r) for r in (False, True))
+    call, query = run.client.connection.call, dict(zip(("start", "goal"), texts, strict=True))
     with httpx.Client(base_url=f"{server.url}/v1/runs/{run.name}", trust_env=False) as http:
         cases = {
+            "`run.planner()` again": (run.planner, 5),
             "`act`": (partial(planner.act, start, goal), 1000),
-            "`Plan` over gRPC": (partial(run.client.connection.call, "Plan", request), 50),
-            "a route over REST": (
-                lambda: http.get(
-                    "/route", params=dict(zip(("start", "goal"), texts, strict=True))
-                ).raise_for_status(),
-                10,
-            ),
-            "`davf route`": (
-                partial(
-                    subprocess.run,
-                    [*command, "--address", server.address],
-                    check=True,
-                    capture_output=True,
-                ),
-                1,
-            ),
+            "`route`": (partial(planner.route, start, goal), 100),
+            "`Plan` over gRPC": (partial(call, "Plan", step), 50),
+            "a route over gRPC": (partial(call, "Plan", route), 50),
+            "a route over REST": (lambda: http.get("/route", params=query).raise_for_status(), 20),
+            "`davf route`": (partial(command, run, "route", *texts), 1),
         }
         for name, (work, calls) in cases.items():
             if bench.wants(case := f"{name}, {size}"):
                 work()
                 bench.compare(case, work, calls=calls)
+    from_node(bench, f"`Plan`, {size}", run, "Plan", step)
+    from_node(bench, f"a route, {size}", run, "Plan", route)
+
+
+def _walls(bench: Benchmark, run: davf.Run, places: Any) -> None:
+    table, rows = run.diffuse(sinks=places[:1]), places[:: len(places) // 200]
+    if not table.nearest.walls:
+        raise SystemExit("the table has no wall")
+    if bench.wants(case := f"one value of a table with a wall, {len(table):,} nodes"):
+        value, each = table.follow(), cycle(rows)
+        bench.compare(case, lambda: value(next(each)), calls=len(rows))
+    request = pb.EvaluateTableRequest(run=run.ref, observations=pack(rows))
+    from_node(bench, case, run, "evaluate", request)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
-"""Time routes and the network that travels, through Python and through raw gRPC."""
+"""Time routes and the network that travels, from Python, from Node and at the command line."""
 
 from functools import partial
+from itertools import count
 
 import gymnasium as gym
 import numpy as np
@@ -8,9 +9,14 @@ import torch
 from minigrid.wrappers import ImgObsWrapper
 
 import davf
+from benchmarks.callers import command, from_node
 from benchmarks.timing import Benchmark
 from davf.arrays import pack
 from davf.v1 import service_pb2 as pb
+
+NETWORK = {"inputs": "observations", "signal": "auto"}
+FLAGS = [f"--{name}={value}" for name, value in NETWORK.items()]
+SEEDS = count(1)  # The same seed would return the table that exists.
 
 
 def played(client: davf.Client, steps: int) -> davf.Run:
@@ -34,23 +40,39 @@ def main() -> None:
     with davf.connect() as client, torch.no_grad():
         for steps in (2000, 5000 if bench.quick else 100_000):
             run = played(client, steps)
-            if bench.wants(case := f"`run.routes()` after {steps:,} steps"):
-                run.routes()
-                bench.compare(case, run.routes)
-        table = run.diffuse(inputs="observations", signal="auto")
-        module = table.network()
-        for count in (1, 10_000):
-            rows = table.nodes[np.arange(count) % len(table)]
-            views, calls = table.observations.members(rows), max(1, 200 // count)
-            if bench.wants(case := f"`table.policy`, {count:,} views"):
-                peers = {"the same network in torch": partial(module, views)}
-                bench.compare(case, partial(table.policy, views), peers, calls=calls)
-            if bench.wants(case := f"`EvaluateTable` with a network, {count:,} views"):
-                request = pb.EvaluateTableRequest(run=run.ref, observations=pack(rows))
-                call = partial(client.connection.call, "EvaluateTable", request)
-                call()
-                bench.compare(case, call, calls=calls)
+            _making(bench, run, f"after {steps:,} steps")
+        _evaluating(bench, run)
     print(bench.table())
+
+
+def _making(bench: Benchmark, run: davf.Run, size: str) -> None:
+    cases = {
+        "`run.routes()`": run.routes,
+        "train the network": lambda: run.diffuse(**NETWORK, seed=next(SEEDS)),
+        "CLI: train the network": lambda: command(run, "diffuse", *FLAGS, f"--seed={next(SEEDS)}"),
+    }
+    for label, work in cases.items():
+        if bench.wants(case := f"{label} {size}"):
+            work()
+            bench.compare(case, work, repeats=3)
+    from_node(bench, f"`GetRoutes` {size}", run, "GetRoutes", pb.GetRoutesRequest(run=run.ref))
+
+
+def _evaluating(bench: Benchmark, run: davf.Run) -> None:
+    table = run.diffuse(**NETWORK)
+    module = table.network()
+    for asked, size in ((1, "one view"), (10_000, "10,000 views")):
+        rows = table.nodes[np.arange(asked) % len(table)]
+        views, calls = table.observations.members(rows), max(1, 200 // asked)
+        if bench.wants(case := f"`table.policy`, {size}"):
+            peers = {"the same network in torch": partial(module, views)}
+            bench.compare(case, partial(table.policy, views), peers, calls=calls)
+        request = pb.EvaluateTableRequest(run=run.ref, observations=pack(rows))
+        if bench.wants(case := f"`EvaluateTable` with a network, {size}"):
+            call = partial(run.client.connection.call, "EvaluateTable", request)
+            call()
+            bench.compare(case, call, calls=calls)
+        from_node(bench, case, run, "EvaluateTable", request)
 
 
 if __name__ == "__main__":

@@ -47,7 +47,7 @@ class Tally:
 def soak(data_dir: Path, kills: int, writers: int = 4, seed: int = 0) -> Tally:
     """Run the soak on an empty data folder."""
     rng, context = random.Random(seed), multiprocessing.get_context("spawn")
-    flags = [f"--data-dir={data_dir}", "--only=grpc", "--no-preload-torch"]
+    flags = [f"--data-dir={data_dir}", "--only=grpc"]
     with ExitStack() as stack:
         server = stack.enter_context(ServerProcess(*flags))
         flags.append(f"--port={server.address.rpartition(':')[2]}")
