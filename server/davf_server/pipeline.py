@@ -8,7 +8,6 @@ import numpy as np
 from gymnasium import spaces
 
 from davf.diffusion import Options
-from davf.errors import InvalidInput, NotReady
 from davf.graph import Graph
 from davf.layout import Layout
 from davf.planning.goals import Goals, has_goals
@@ -17,8 +16,10 @@ from davf_server.abstraction import regions
 from davf_server.abstraction.churn import churn
 from davf_server.abstraction.landmarks import on_landmarks
 from davf_server.abstraction.legs import Legs
+from davf_server.abstraction.lookup import TURNOVER
 from davf_server.abstraction.nodes import Abstraction
 from davf_server.abstraction.radius import within_radius
+from davf_server.abstraction.regions import Survey
 from davf_server.abstraction.scales import momentum
 from davf_server.experience.episodes import stitch
 from davf_server.jobs.task import AtlasTask, Outcome, RoutesTask, Task
@@ -61,15 +62,14 @@ def diffuse(task: Task, report: Report) -> Outcome:
     )
     problem = apply_names(problem, task.names, spec.node_layout, nodes.nearest)
     if options.travels:
-        found = routes(
-            RoutesTask(spec, snapshot.trail, snapshot.profile, snapshot.transitions), report
-        )
+        asked = RoutesTask(spec, snapshot.trail, snapshot.profile, snapshot.transitions)
+        found, _ = routes(asked, report)
         seen = spec.encode(found.observation_rows)
         found = replace(found, layouts=(spec.node_layout, spec.actions), observation_rows=seen)
         problem = replace(problem, routes=found)
+    if snapshot.glimpse:
+        problem = replace(problem, churn=churn(Legs(snapshot.glimpse, None, exact=True)))
     if options.shaping:
-        if snapshot.trail and problem.exact:
-            problem = replace(problem, churn=churn(Legs(snapshot.trail, None, exact=True)))
         solution = shape(problem, options, partial(solve, report=report))
         if nodes.nearest:  # A cliff at the edge of the data would punish progress.
             nodes.nearest.extrapolates = solution.signal == "reward"
@@ -81,31 +81,32 @@ def diffuse(task: Task, report: Report) -> Outcome:
     return Outcome(header, parts, solution.losses, nodes.counted, memo)
 
 
-def routes(task: RoutesTask, report: Report) -> Routes:
-    """Turn a run's latest episodes into routes."""
+def routes(task: RoutesTask, _: Report) -> tuple[Routes, Survey | None]:
+    """Turn a run's latest episodes into routes. Return also what the next may be planned on."""
     spec = task.spec
     layouts = spec.observations, spec.actions
     if task.trail is None:
-        return Routes.from_parts([], *layouts)
+        return Routes.from_parts([], *layouts), None
     legs = Legs(task.trail, spec.thumbnails, spec.nodes == "exact")
-    if has_goals(spec.observations) and not spec.thumbnails:
-        planner = atlas(AtlasTask(spec, legs.steps), report)
-        return planned_routes(legs, planner, task.profile.density, task.transitions)
-    return choose_routes(legs, layouts, task.profile, spec.gamma, task.transitions)
+    if spec.thumbnails or not has_goals(spec.observations):
+        return choose_routes(legs, layouts, task.profile, spec.gamma, task.transitions), None
+    survey = task.survey
+    if survey and task.transitions - survey.transitions > TURNOVER * len(legs.steps.rewards):
+        survey = None
+    found = regions.of_steps(legs.steps, spec.actions, spec.goals, spec.nodes == "exact", survey)
+    if found.nearest and not (survey and found.nodes is survey.nodes):
+        survey = Survey(found.nodes, found.nearest, task.transitions)
+    planner = Atlas.of(found, *layouts)
+    return planned_routes(legs, planner, task.profile.density, task.transitions), survey
 
 
 def atlas(task: AtlasTask, _: Report) -> Atlas:
     """Turn a run's transitions into a chart, and what each action does on it."""
     spec, content = task.spec, task.content
-    if spec.thumbnails:
-        raise InvalidInput("a planner cannot measure how near two images are; record an embedding")
-    if not spec.actions.action_count and content.actions.ndim == 1:
-        raise NotReady("this run was stored without its actions; write more steps, then ask again")
-    goals = Goals(spec.observations)
     if isinstance(content, Graph):
-        found = regions.of_graph(content, spec.actions, goals)
+        found = regions.of_graph(content, spec.actions, spec.goals)
     else:
-        found = regions.of_steps(stitch(content), spec.actions, goals, spec.nodes == "exact")
+        found = regions.of_steps(stitch(content), spec.actions, spec.goals, spec.nodes == "exact")
     return Atlas.of(found, spec.observations, spec.actions)
 
 

@@ -18,7 +18,7 @@ from davf.v1 import table_pb2
 from davf_server.abstraction.counting import EdgeCounter
 from davf_server.abstraction.cover import cover
 from davf_server.abstraction.history import MARGIN, explain
-from davf_server.abstraction.lookup import LandmarkLookup
+from davf_server.abstraction.lookup import TURNOVER, LandmarkLookup, reach_for
 from davf_server.abstraction.nodes import Abstraction
 from davf_server.abstraction.scales import momentum, step_scales
 from davf_server.abstraction.walls import find_walls
@@ -27,7 +27,6 @@ from davf_server.experience.kept import Counted, Kept
 from davf_server.experience.steps import Steps
 
 _NEIGHBOURS = 4
-_TURNOVER = 0.25  # A survey lasts until this share of the window has been replaced.
 
 
 def on_landmarks(
@@ -66,13 +65,12 @@ def _update(window: Steps, kept: Kept) -> Counted | None:
         return None
     come, gone = without(window, kept.steps), without(kept.steps, window)
     turnover = old.turnover + max(len(steps.rewards) if steps else 0 for steps in (come, gone))
-    if turnover > _TURNOVER * len(window.rewards):
+    if turnover > TURNOVER * len(window.rewards):
         return None
     counter = EdgeCounter.resume(old)
     if come:
-        shares, ignored = counter.lookup.share(come.observations), np.equal(old.rule.scales, 0)
-        varies = (come.observations[:, ignored] != kept.nodes[0, ignored]).any()
-        if varies or 2 * shares.gaps.max() > old.rule.reach:  # This is new ground.
+        shares = counter.lookup.share(come.observations)
+        if not counter.lookup.covers(come.observations, shares.gaps):
             return None
         counter.add(come, shares)
     if gone:
@@ -98,7 +96,7 @@ def _survey(
         again = lookup.share(places[walled])
         for name, column in vars(shares).items():
             column[walled] = getattr(again, name)
-    rule.reach = 2 * max(1.0, shares.gaps.max())
+    rule.reach = reach_for(shares.gaps)
     return landmarks, rule, shares
 
 

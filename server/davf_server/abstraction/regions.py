@@ -5,6 +5,7 @@ neighbours, and a planner must know just where it begins.
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy.cluster.vq import kmeans2, vq
@@ -17,7 +18,7 @@ from davf.planning.goals import Goals
 from davf.table.exact import canonical
 from davf.v1 import table_pb2
 from davf_server.abstraction.cover import cover
-from davf_server.abstraction.lookup import LandmarkLookup
+from davf_server.abstraction.lookup import LandmarkLookup, reach_for
 from davf_server.abstraction.scales import stride_scales
 from davf_server.abstraction.walls import find_walls
 from davf_server.experience.steps import Steps
@@ -30,6 +31,14 @@ _SAMPLE = 1 << 17
 _NEIGHBOURS = 4
 _JUMP = 4  # A jump is so many times as long as a long step.
 _MOST_KINDS, _KINDS_PER_ELEMENT = 32, 4
+
+
+class Survey(NamedTuple):
+    """Landmarks and their rule, chosen when a run had so many transitions."""
+
+    nodes: AnyArray
+    rule: table_pb2.Nearest
+    transitions: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,8 +69,13 @@ def of_graph(graph: Graph, actions: Layout, goals: Goals) -> Regions:
     return Regions(nodes, None, actions.from_index(listed), *moves, ended, graph.counts)
 
 
-def of_steps(steps: Steps, actions: Layout, goals: Goals, exact: bool) -> Regions:
-    """Return the regions of some steps. One whose action is NaN is left out."""
+def of_steps(
+    steps: Steps, actions: Layout, goals: Goals, exact: bool, kept: Survey | None = None
+) -> Regions:
+    """Return the regions of some steps, on those `kept` if they cover them.
+
+    A step whose action is NaN is left out.
+    """
     rows, tails = goals.without_goal(steps.observations), steps.tails
     taken = actions.from_index(steps.actions) if steps.actions.ndim == 1 else steps.actions
     ended = steps.terminal & ~(steps.goals & bool(len(goals.wanted)))
@@ -72,7 +86,7 @@ def of_steps(steps: Steps, actions: Layout, goals: Goals, exact: bool) -> Region
         nodes, labels = _distinct(rows)
         moves = labels[tails], kind, labels[tails + 1], ended, np.ones(len(tails))
         return Regions(nodes, None, kinds, *moves)
-    nodes, rule, labels = _landmarks(rows, tails, goals)
+    nodes, rule, labels = (kept and _relabel(rows, kept)) or _landmarks(rows, tails, goals)
     changes = rows[tails + 1] - rows[tails].astype(np.result_type(rows, np.float32))
     changes *= np.array(rule.scales)
     lengths = np.linalg.norm(changes, axis=1)
@@ -108,17 +122,23 @@ def _distinct(rows: AnyArray) -> tuple[AnyArray, Ints]:
 def _kinds(taken: AnyArray) -> tuple[AnyArray, Ints]:
     """Return a few of the actions that were taken, and the nearest of those to each."""
     random = np.random.default_rng(0)
-    sample = taken[random.integers(len(taken), size=4096)]
-    if len(_distinct(sample)[0]) <= _MOST_KINDS:
+    sample = _distinct(taken[random.integers(len(taken), size=4096)])[0]
+    if len(sample) <= _MOST_KINDS:
         kinds, labels = _distinct(taken)
         if len(kinds) <= _MOST_KINDS:
             return kinds, labels
-    sample, spread = _distinct(sample)[0], np.ptp(taken, axis=0).astype(np.float32)
+    spread = np.ptp(taken, axis=0).astype(np.float32)
     scales = 1 / np.where(spread > 0, spread, 1)
     count = min(_KINDS_PER_ELEMENT * taken.shape[1], _MOST_KINDS, len(sample))
     centres, _ = kmeans2(sample * scales, count, minit="++", seed=random)
     kinds = sample[np.unique(vq(centres, sample * scales)[0])]
     return kinds, vq(taken * scales, kinds * scales)[0]
+
+
+def _relabel(rows: AnyArray, kept: Survey) -> tuple[AnyArray, table_pb2.Nearest, Ints] | None:
+    lookup = LandmarkLookup(kept.rule, kept.nodes)
+    gaps, nearest = lookup.in_sight(rows, 1)
+    return (kept.nodes, kept.rule, nearest[:, 0]) if lookup.covers(rows, gaps) else None
 
 
 def _landmarks(
@@ -138,5 +158,5 @@ def _landmarks(
     owners = LandmarkLookup(rule, landmarks).share(sample[::2]).nodes
     rule.walls.extend(find_walls(sample, np.arange(0, len(sample), 2), owners, rule, landmarks))
     gaps, nearest = LandmarkLookup(rule, landmarks).in_sight(rows, 1)
-    rule.reach = 2 * max(1.0, float(gaps.max()))
+    rule.reach = reach_for(gaps)
     return landmarks, rule, nearest[:, 0]

@@ -49,7 +49,9 @@ class Snapshot:
     goals: dict[int, int]
     """How many goals each of its epochs had."""
     trail: Recent | None = None
-    """If the work needs whole episodes."""
+    """If a network is to learn the routes."""
+    glimpse: Recent | None = None
+    """The latest steps, if shaping must know whether an exact run's level changes."""
 
 
 class Epochs:

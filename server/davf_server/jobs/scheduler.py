@@ -17,6 +17,7 @@ from davf.options import encode_options
 from davf.routes import Routes
 from davf.v1 import table_pb2 as pb
 from davf_server.abstraction.nodes import Abstraction
+from davf_server.abstraction.regions import Survey
 from davf_server.experience.epochs import Snapshot
 from davf_server.jobs.pool import Pool
 from davf_server.jobs.request import Request
@@ -68,6 +69,37 @@ class _Series:
     """How long a worker took to make its last table."""
 
 
+@dataclass(eq=False)
+class _Attempt:
+    """A job's time with the workers. If it has to give way, it starts afresh."""
+
+    job: Job
+    request: Request
+    memo: Memo
+    snapshot: Snapshot | None = None
+    started: float = 0.0
+    """When its turn came."""
+    began: float = 0.0
+    """When its worker first reported."""
+
+    async def prepare(self) -> Task:
+        """Take the snapshot."""
+        job, options = self.job, self.request.options
+        job.message.state, self.started = pb.DIFFUSION_STATE_RUNNING, time.perf_counter()
+        job.revision = job.run.revision
+        self.snapshot = await _snapshot(job.run, options)
+        job.revision = self.snapshot.revision
+        return Task(job.run.spec, options, self.request.names, self.snapshot, self.memo)
+
+    def report(self, share: float | None) -> None:
+        """Note the share that is done or, given None, that the job is waiting again."""
+        job = self.job
+        job.message.progress, self.began = share or 0.0, self.began or time.perf_counter()
+        if share is None:
+            job.message.state, job.revision = pb.DIFFUSION_STATE_WAITING, None
+            self.snapshot, self.started, self.began = None, 0.0, 0.0
+
+
 class Scheduler:
     """For each run and set of options: at most one job running, and one waiting."""
 
@@ -117,17 +149,19 @@ class Scheduler:
     async def graph(self, run: Run, options: Options) -> Graph:
         """Return the graph that a diffusion would see."""
         if not run.spec.window:
-            content = (await self._snapshot(run, options)).content
+            content = (await _snapshot(run, options)).content
             assert isinstance(content, Graph)
             return content
-        snapshots: list[Snapshot] = []
+        snapshot: Snapshot | None = None
 
         async def prepare() -> Task:
-            snapshots[:] = [await self._snapshot(run, options)]
-            return Task(run.spec, options, Names(), snapshots[0], {})
+            nonlocal snapshot
+            snapshot = await _snapshot(run, options)
+            return Task(run.spec, options, Names(), snapshot, {})
 
         nodes: Abstraction = await self._pool.run("abstract", prepare, _size(run))
-        run.keep_landmarks(options.landmarks, snapshots[0], nodes.counted)
+        assert snapshot
+        run.keep_landmarks(options.landmarks, snapshot, nodes.counted)
         return nodes.graph
 
     async def routes(self, run: Run) -> Routes:
@@ -136,19 +170,16 @@ class Scheduler:
         async def prepare() -> RoutesTask:
             return RoutesTask(run.spec, *await run.submit(run.trail))
 
-        routes: Routes = await self._pool.run("routes", prepare, _size(run))
+        made: tuple[Routes, Survey | None] = await self._pool.run("routes", prepare, _size(run))
+        routes, survey = made
+        run.keep_survey(survey)
         return routes
 
     async def atlas(self, run: Run) -> Atlas:
         """Return what a planner needs of all that a run has committed."""
 
         async def prepare() -> AtlasTask:
-            content = (await self._snapshot(run, Options())).content
-            # Actions that cannot be listed are in no graph and not in every window.
-            if content.actions.ndim == 1 and not run.spec.actions.action_count:
-                trail, *_ = await run.submit(run.trail)
-                content = trail.steps if trail else content
-            return AtlasTask(run.spec, content)
+            return AtlasTask(run.spec, await run.submit(run.moves))
 
         atlas: Atlas = await self._pool.run("atlas", prepare, _size(run))
         return atlas
@@ -191,35 +222,19 @@ class Scheduler:
     async def _work(
         self, job: Job, request: Request, series: _Series
     ) -> tuple[Outcome, dict[int, int]]:
-        run, message, options = job.run, job.message, request.options
-        snapshot: Snapshot | None = None
-        started = began = 0.0
-
-        async def prepare() -> Task:
-            nonlocal snapshot, started
-            message.state, started = pb.DIFFUSION_STATE_RUNNING, time.perf_counter()
-            job.revision = run.revision
-            snapshot = await self._snapshot(run, options)
-            job.revision = snapshot.revision
-            return Task(run.spec, options, request.names, snapshot, series.memo)
-
-        def report(share: float | None) -> None:
-            nonlocal snapshot, started, began
-            message.progress, began = share or 0.0, began or time.perf_counter()
-            if share is None:
-                message.state, job.revision = pb.DIFFUSION_STATE_WAITING, None
-                snapshot, started, began = None, 0.0, 0.0
-
+        run, message = job.run, job.message
         async with series.turn:
+            attempt = _Attempt(job, request, series.memo)
             try:
                 outcome: Outcome = await self._pool.run(
-                    "diffuse", prepare, _size(run), report, series.seconds
+                    "diffuse", attempt.prepare, _size(run), attempt.report, series.seconds
                 )
             finally:
-                message.duration = started and time.perf_counter() - started
-            series.memo, series.seconds = outcome.memo, time.perf_counter() - began
+                message.duration = attempt.started and time.perf_counter() - attempt.started
+            series.memo, series.seconds = outcome.memo, time.perf_counter() - attempt.began
+        snapshot = attempt.snapshot
         assert snapshot
-        run.keep_landmarks(options.landmarks, snapshot, outcome.counted)
+        run.keep_landmarks(request.options.landmarks, snapshot, outcome.counted)
         info = outcome.header.info
         info.run, info.run_id, info.series = run.name, run.id, request.series
         info.transitions, info.created_at = snapshot.transitions, time.time()
@@ -227,9 +242,6 @@ class Scheduler:
         # Only a table that was made from the run's own goals uses them up.
         uses_goals = info.signal == "reward" and request.names.sinks is None
         return outcome, snapshot.goals if uses_goals else {}
-
-    async def _snapshot(self, run: Run, options: Options) -> Snapshot:
-        return await run.submit(partial(run.snapshot, options=options))
 
     async def _fail(self, job: Job, error: BaseException) -> pb.Diffusion:
         if isinstance(error, asyncio.CancelledError) and job.reason:
@@ -258,6 +270,10 @@ class Scheduler:
             weight += len(series.newest.small_table or b"") if series.newest else 0
             if not series.active and rank and (rank >= _REMEMBERED_SERIES or weight > most):
                 del self._series[key]
+
+
+async def _snapshot(run: Run, options: Options) -> Snapshot:
+    return await run.submit(partial(run.snapshot, options=options))
 
 
 def _size(run: Run) -> int:

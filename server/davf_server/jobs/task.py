@@ -7,6 +7,7 @@ from davf.diffusion import Options
 from davf.graph import Graph
 from davf.records import RewardProfile
 from davf.v1 import table_pb2
+from davf_server.abstraction.regions import Survey
 from davf_server.experience.epochs import Snapshot
 from davf_server.experience.kept import Counted
 from davf_server.experience.steps import Steps
@@ -35,6 +36,8 @@ class RoutesTask:
     trail: Recent | None
     profile: RewardProfile
     transitions: int
+    survey: Survey | None = None
+    """In a goal environment, what the last routes were planned on."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -44,11 +44,15 @@ class Choices:
         return self.outcomes.tocsc()
 
     @cached_property
+    def are_certain(self) -> bool:
+        """Whether no choice has two ways out of its node."""
+        return bool(np.diff(self.outcomes.indptr).max() <= 1)
+
+    @cached_property
     def links(self) -> csr_array:
         """[N, N] Which nodes some move joins, in either direction."""
-        count, moves = len(self.penalties) // 2, self.outcomes.tocoo()
-        ends = self.owners[moves.row], moves.col % count
-        links = csr_array((moves.data > 0, ends), (count, count))
+        count, moves = len(self.perilous), _moves(self.outcomes, self.owners)
+        links = moves[:count, :count] + moves[:count, count:] > 0
         return links + links.T
 
 
@@ -91,7 +95,7 @@ def _outcomes(regions: Regions, heads: Ints, tries: AnyArray, aims: AnyArray) ->
     points = regions.nodes * np.array(regions.nearest.scales)
     ways = points[heads % count] - points[tails]
     # Where a jump lands says nothing of how to make it, but the kinds that made it do.
-    far = (heads >= count) | (np.linalg.norm(ways, axis=1) > regions.nearest.reach)
+    far = np.unique(edges[(regions.ended | regions.jumped)[left]])
     ways[far] = np.einsum("ek,ekd->ed", taken[far], aims[tails[far]])
     along = _along(aims, tails, ways)
     along = np.maximum(along, 0) + _ASTRAY * np.abs(along).max(axis=1, keepdims=True) + 1e-12
@@ -162,11 +166,15 @@ def _snags(regions: Regions, pairs: Ints, tries: AnyArray, aims: AnyArray) -> Fl
 
 def _penalties(outcomes: csr_array, owners: Ints, visits: AnyArray) -> Floats:
     """A dead end is feared as far as it was tried. One that was not is only where a log stops."""
-    moves, size = outcomes.tocoo(), outcomes.shape[1]
-    links = _matrix(moves.data, owners[moves.row], moves.col, (size, size))
-    _, parts = connected_components(links, connection="strong")
+    _, parts = connected_components(_moves(outcomes, owners), connection="strong")
     stuck = np.bincount(parts, np.append(visits, np.full(len(visits), FAILURE)))[parts]
     return np.minimum(np.square(stuck + 1), FAILURE)  # type: ignore[no-any-return]
+
+
+def _moves(outcomes: csr_array, owners: Ints) -> csr_array:
+    """Return [2N, 2N] the chances of going from node to node, summed over the choices."""
+    moves, size = outcomes.tocoo(), outcomes.shape[1]
+    return _matrix(moves.data, owners[moves.row], moves.col, (size, size))
 
 
 def _matrix(entries: AnyArray, rows: Ints, columns: Ints, shape: tuple[int, int]) -> csr_array:

@@ -18,7 +18,7 @@ from davf_server.objective.equation import of_choices, with_hope
 from davf_server.objective.problem import Problem
 from davf_server.objective.rewards import gaining, of_gains
 from davf_server.readout.values import Solution
-from davf_server.solvers.distance import distances, roughly
+from davf_server.solvers.distance import distances_to, roughly
 
 Solve = Callable[[Problem, Options], Solution]
 
@@ -46,13 +46,13 @@ def shape(problem: Problem, options: Options, solve: Solve) -> Solution:
         potentials = problem.momentum * _floor(near) + _curiosity(near, solution)
     elif problem.named_sinks:
         potentials = _PROMISE * (problem.profile.scale or 1) * _padded(solution)
-    elif problem.profile.density == 1 or not of_gains(near).graph.reward_sums.any():
+    elif problem.profile.density == 1 or not (gains := of_gains(near)).graph.reward_sums.any():
         potentials = np.zeros(len(solution.values) + 1)
     elif problem.exact and options.method == "bellman":
-        potentials = _optimum(problem, near)
+        potentials = _optimum(problem, gains)
     else:
         fading = 1 + near.graph.goals.sum() / _CURIOUS_GOALS
-        potentials = _guidance(near, solve(of_gains(near), greedy))
+        potentials = _guidance(near, gains.graph.reward_sums, solve(gains, greedy))
         potentials += _curiosity(near, solve(near, curious)) / fading
     # Where the level changes, the graph mixes levels up, and only an episode's own sights count.
     sparse, churn = 1 - problem.profile.density, problem.churn * (not problem.named_sinks)
@@ -86,9 +86,9 @@ def _loudness(problem: Problem) -> float:
     return float((problem.profile.scale or 1) * min(loudness, 1) ** 4)
 
 
-def _optimum(problem: Problem, near: Problem) -> Floats:
+def _optimum(problem: Problem, gains: Problem) -> Floats:
     """Return the optimal values, looking twice as far as the goal and hoping for the best."""
-    steps = distances(near)
+    steps = distances_to(gains)
     starts = problem.graph.starts * np.isfinite(steps)
     steps = np.where(np.isfinite(steps), steps, 0)
     far = np.average(steps, weights=starts) if starts.any() else steps.max()
@@ -100,9 +100,9 @@ def _optimum(problem: Problem, near: Problem) -> Floats:
     return np.append(_PROMISE * values, _PROMISE * hope)
 
 
-def _guidance(problem: Problem, solution: Solution) -> Floats:
+def _guidance(problem: Problem, gains: Floats, solution: Solution) -> Floats:
     """Return a slope up to the gains, from a method that only knows how near each node is."""
-    graph, gains, nearness = problem.graph, of_gains(problem).graph.reward_sums, _padded(solution)
+    graph, nearness = problem.graph, _padded(solution)
     values = np.append(solution.values, 0) * (solution.units == "return")
     won, going = gains > 0, ~graph.terminated
     gain = np.average(gains[won] / graph.counts[won], weights=gains[won])

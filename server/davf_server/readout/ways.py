@@ -67,7 +67,8 @@ class Atlas:
         found = solve_way(choices, np.tile(ends, 2))
         near = near[found.choices[near] < 0].astype(np.int32)
         aims = choices.aims[near][:, :, self.chart.goals.had]
-        return _way(found, found.gains.reshape(count, -1).astype(np.float32), near, aims)
+        gains = found.gains(choices.owners).reshape(count, -1)
+        return _way(found, gains.astype(np.float32), near, aims)
 
     def _homing(self, goal: int) -> tuple[Ints, Floats]:
         """Return the nodes that might steer straight for a goal, and what that would cost.

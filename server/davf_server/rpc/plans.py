@@ -15,6 +15,7 @@ from davf.planning.planner import Planner, paired
 from davf.v1 import service_pb2 as pb
 from davf_server.jobs.scheduler import Scheduler
 from davf_server.readout.ways import Atlas
+from davf_server.rpc.latest import Latest
 from davf_server.runs.registry import Registry
 from davf_server.runs.run import Run
 
@@ -40,21 +41,21 @@ class PlanCalls:
     def __init__(self, registry: Registry, scheduler: Scheduler) -> None:
         self._registry = registry
         self._scheduler = scheduler
-        self._charts: dict[str, _Held] = {}
-        """The one that has gone longest unused comes first."""
+        self._charts = Latest[tuple[str, str], _Held](_HELD, registry.keeper.memory.budget // 8)
+        """By the ids of the run and the chart."""
         self._charting: WeakKeyDictionary[Run, asyncio.Lock] = WeakKeyDictionary()
 
     async def Plan(self, request: pb.PlanRequest, _: object) -> pb.PlanResponse:
         run = self._registry.find(request.run)
         rows = run.spec.observations.from_wire(request.observations, bounded=False)
-        held = self._held(run, request.chart) or await self._latest(run)
-        goals = held.atlas.chart.goals
+        goals = run.spec.goals
         if request.HasField("goals"):
             rows, targets = paired(rows, goals.layout.from_wire(request.goals, bounded=False))
         else:
             targets = goals.rows_of(None, rows)[0]
         if len(rows) > MAX_PLANNED:
             raise LimitExceeded(f"one call plans for {MAX_PLANNED} at most; got {len(rows)}")
+        held = self._charts.get((run.id, request.chart)) or await self._latest(run)
         answer = pb.PlanResponse(chart=held.atlas.chart.id)
         # A goal at a time, so that other calls get their turn, and a caller who leaves stops it.
         places = defaultdict(list)
@@ -89,7 +90,8 @@ class PlanCalls:
     async def GetWays(
         self, request: pb.GetWaysRequest, _: object
     ) -> AsyncIterator[pb.GetWaysResponse]:
-        if (held := self._held(self._registry.find(request.run), request.chart)) is None:
+        run = self._registry.find(request.run)
+        if (held := self._charts.get((run.id, request.chart))) is None:
             raise NotFound("that chart is no longer held; get a new one")
         if max(request.goals, default=0) >= (count := len(held.atlas.chart.nodes)):
             raise InvalidInput(f"the chart has {count} nodes; got node {max(request.goals)}")
@@ -98,26 +100,13 @@ class PlanCalls:
             for part in way.parts(goal):
                 yield pb.GetWaysResponse(part=part)
 
-    def _held(self, run: Run, chart: str) -> _Held | None:
-        if (held := self._charts.get(chart)) is None or held.run_id != run.id:
-            return None
-        self._charts[chart] = self._charts.pop(chart)
-        return held
-
     async def _latest(self, run: Run) -> _Held:
         revision = run.revision
         async with self._charting.setdefault(run, asyncio.Lock()):
-            for chart, held in self._charts.items():
+            for held in self._charts:
                 if held.run_id == run.id and held.revision >= revision:
-                    return self._held(run, chart) or held
+                    return self._charts.get((run.id, held.atlas.chart.id)) or held
             revision, atlas = run.revision, await self._scheduler.atlas(run)
             held = _Held(run.id, revision, atlas, Planner(atlas, _PLANNER_BYTES))
-            self._charts[atlas.chart.id] = held
-            room = self._registry.keeper.memory.budget // 8
-            while len(self._charts) > 1 and (len(self._charts) > _HELD or self._bytes > room):
-                del self._charts[next(iter(self._charts))]
+            self._charts.put((run.id, atlas.chart.id), held, atlas.size + _PLANNER_BYTES)
             return held
-
-    @property
-    def _bytes(self) -> int:
-        return sum(held.atlas.size + _PLANNER_BYTES for held in self._charts.values())

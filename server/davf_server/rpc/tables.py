@@ -9,6 +9,7 @@ from davf.errors import LimitExceeded, NotFound
 from davf.table import Table
 from davf.v1 import service_pb2 as pb
 from davf.v1 import table_pb2
+from davf_server.rpc.latest import Latest
 from davf_server.runs.registry import Registry
 from davf_server.runs.run import Run
 from davf_server.store.retention import KeptTable
@@ -25,7 +26,8 @@ class TableCalls:
 
     def __init__(self, registry: Registry) -> None:
         self._registry = registry
-        self._decoded: dict[tuple[str, KeptTable], Table] = {}
+        room = registry.keeper.memory.budget // 8  # An index takes about as much again.
+        self._decoded = Latest[tuple[str, KeptTable], Table](_DECODED_TABLES, room)
 
     async def GetTable(
         self, request: pb.GetTableRequest, _: object
@@ -73,18 +75,11 @@ class TableCalls:
                 yield part
 
     async def _decode(self, run: Run, kept: KeptTable) -> Table:
-        key = run.id, kept
-        table = self._decoded.pop(key, None)
-        if table is None:
+        if (table := self._decoded.get(key := (run.id, kept))) is None:
             parts = map(table_pb2.Table.FromString, [part async for part in self._parts(run, kept)])
             layouts = run.spec.observations, run.spec.actions
             table = await asyncio.to_thread(Table.from_parts, parts, layouts)
-        self._decoded[key] = table
-        most = self._registry.keeper.memory.budget // 8  # An index takes about as much again.
-        while len(held := self._decoded) > 1 and (
-            len(held) > _DECODED_TABLES or sum(each.size for _, each in held) > most
-        ):
-            del held[next(iter(held))]
+            self._decoded.put(key, table, kept.size)
         return table
 
     async def _choose(self, run: Run, ref: pb.TableRef) -> KeptTable:

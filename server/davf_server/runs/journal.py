@@ -5,6 +5,7 @@ import sqlite3
 from collections.abc import Iterator
 
 from davf.v1 import run_pb2
+from davf_server.abstraction.regions import Survey
 from davf_server.experience.kept import Kept
 from davf_server.experience.steps import Steps
 from davf_server.runs import checkpoint
@@ -34,6 +35,8 @@ class Journal:
         self.ledger, self.spec = Ledger(spec), spec
         self.landmarks: dict[int, Kept] = {}
         """For each limit on their number."""
+        self.survey: Survey | None = None
+        """What a goal environment's last routes were planned on."""
         self.graph_bytes = self.entries = self.weight = 0
         """As in a `Summary`."""
         self._run = run

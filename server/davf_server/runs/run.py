@@ -10,9 +10,11 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from davf.diffusion import Options
-from davf.errors import LimitExceeded, NotFound, NotReady
+from davf.errors import InvalidInput, LimitExceeded, NotFound, NotReady
+from davf.graph import Graph
 from davf.records import RewardProfile
 from davf.v1 import run_pb2, table_pb2
+from davf_server.abstraction.regions import Survey
 from davf_server.experience.epochs import Snapshot
 from davf_server.experience.kept import Counted, Kept
 from davf_server.experience.steps import Steps
@@ -189,24 +191,48 @@ class Run:
     def snapshot(self, store: Store, options: Options) -> Snapshot:
         """Return the graph as it is now, with as much of the trail as the options need."""
         journal = self.open(store)
-        ledger, landmarks = journal.ledger, journal.landmarks
-        epochs, transitions = ledger.epochs, ledger.counts.transitions
-        if (content := epochs.snapshot()) is None:
-            since = " since its graph was reset" if transitions else " yet"
-            raise NotReady(f"run {self.name!r} has no transitions{since}; write some and flush")
+        ledger, landmarks, content = journal.ledger, journal.landmarks, self._content(journal)
         if (most := options.landmarks) not in landmarks:
             # Starting from the stored ones, a run that has been loaded again renumbers none.
             stored = journal.spec.nodes in ("landmarks", "images")
             landmarks[most] = Kept(self.shelf(store).landmarks()[:most] if stored else np.empty(0))
-        known, trail = (ledger.profile, landmarks[most]), None
-        if options.travels or (options.shaping and not journal.spec.window):
-            trail = ledger.recent(None if options.travels else GLIMPSE)
-        return Snapshot(content, *known, self._revision, transitions, epochs.visible(), trail)
+        return Snapshot(
+            content,
+            ledger.profile,
+            landmarks[most],
+            self._revision,
+            ledger.counts.transitions,
+            ledger.epochs.visible(),
+            trail=ledger.recent(None) if options.travels else None,
+            glimpse=ledger.recent(GLIMPSE) if options.shaping and not journal.spec.window else None,
+        )
 
-    def trail(self, store: Store) -> tuple[Recent | None, RewardProfile, int]:
-        """Return all that routes are made from: the trail, the profile and the count of steps."""
-        ledger = self.open(store).ledger
-        return ledger.recent(None), ledger.profile, ledger.counts.transitions
+    def moves(self, store: Store) -> Graph | Steps:
+        """Return what a planner learns from: transitions, each with its action."""
+        journal = self.open(store)
+        content = self._content(journal)
+        if journal.spec.thumbnails:
+            raise InvalidInput(
+                "a planner cannot measure how near two images are; record an embedding"
+            )
+        # Actions that cannot be listed are in no graph and not in every window.
+        if journal.spec.actions.action_count or content.actions.ndim > 1:
+            return content
+        if (trail := journal.ledger.recent(None)) is None:
+            raise NotReady(
+                "this run was stored without its actions; write more steps, then ask again"
+            )
+        return trail.steps
+
+    def trail(self, store: Store) -> tuple[Recent | None, RewardProfile, int, Survey | None]:
+        """Return all that routes are made from, in the order of a `RoutesTask`."""
+        ledger = (journal := self.open(store)).ledger
+        return ledger.recent(None), ledger.profile, ledger.counts.transitions, journal.survey
+
+    def keep_survey(self, survey: Survey | None) -> None:
+        """Have the next routes start from the landmarks that the last were planned on."""
+        if journal := self._journal:
+            journal.survey = survey
 
     def keep_landmarks(self, most: int, snapshot: Snapshot, counted: Counted | None) -> None:
         """Have later graphs start from that of a snapshot, unless another job was first."""
@@ -285,6 +311,12 @@ class Run:
     def _check_exists(self) -> None:
         if self._deleted:
             raise NotFound(f"run {self.name!r} was deleted")
+
+    def _content(self, journal: Journal) -> Graph | Steps:
+        if (content := journal.ledger.epochs.snapshot()) is None:
+            since = " since its graph was reset" if journal.ledger.counts.transitions else " yet"
+            raise NotReady(f"run {self.name!r} has no transitions{since}; write some and flush")
+        return content
 
     def _summarise(self) -> None:
         if not (self._changed and (journal := self._journal) and self._summary):

@@ -11,6 +11,7 @@ from davf.errors import AlreadyExists, InvalidInput, LimitExceeded
 from davf.labels import check_group, decode_config, encode_config
 from davf.layout import Layout
 from davf.limits import NAME_LENGTH
+from davf.planning.goals import Goals
 from davf.records import check_profile
 from davf.thumbnails import Thumbnails, usual_nodes
 from davf.v1 import run_pb2 as pb
@@ -91,6 +92,11 @@ class Spec:
     def thumbnails(self) -> Thumbnails | None:
         """What reduces the observations of an `images` run."""
         return Thumbnails(self.observations) if self.nodes == "images" else None
+
+    @cached_property
+    def goals(self) -> Goals:
+        """What a planner's goals are."""
+        return Goals(self.observations)
 
     @property
     def node_layout(self) -> Layout:

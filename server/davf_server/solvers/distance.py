@@ -17,11 +17,16 @@ def distances(problem: Problem, signal: str = "reward") -> Floats:
     V is the best return on exact nodes with listed actions, and that of the observed walk on
     others. Costs are left out of it. With one goal and no noise the result is a count of steps.
     """
-    pose = of_choices if problem.exact and problem.action_count else of_walk
-    logs = roughly(pose(of_gains(problem), signal), problem).logs
+    return distances_to(of_gains(problem), signal)
+
+
+def distances_to(gains: Problem, signal: str = "reward") -> Floats:
+    """As `distances`, for a problem that `of_gains` has made."""
+    pose = of_choices if gains.exact and gains.action_count else of_walk
+    logs = roughly(pose(gains, signal), gains).logs
     if (top := logs.max()) == -np.inf:
         return np.full(len(logs), np.inf)
-    steps: Floats = (top - logs) / -math.log(problem.gamma)
+    steps: Floats = (top - logs) / -math.log(gains.gamma)
     return steps
 
 

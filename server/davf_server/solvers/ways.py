@@ -23,8 +23,13 @@ class Marched(NamedTuple):
     steps: Floats
     choices: Ints
     onwards: Ints
-    gains: Floats
-    """[C] What a try of each choice gains, which is 0 for its node's best."""
+    sums: Floats
+    forwards: Floats
+    """[C] Each choice would cost `sums / forwards` from its node."""
+
+    def gains(self, owners: Ints) -> Floats:
+        """Return [C] what a try of each choice gains, which is 0 for its node's best."""
+        return self.forwards * np.nan_to_num(self.costs, posinf=0)[owners] - self.sums
 
 
 def solve_way(choices: Choices, ends: Floats) -> Marched:
@@ -40,7 +45,7 @@ def solve_way(choices: Choices, ends: Floats) -> Marched:
     passes = _EXACT_PASSES if choices.aims is None else _ROUGH_PASSES
     result, chosen, onwards, sums, forwards = march(*model, np.zeros((2, len(ends))))
     last, routed, pace, change = result, np.isfinite(result) & (result > 0), 1.0, np.inf
-    for _ in range(passes - 1 if np.diff(choices.outcomes.indptr).max() > 1 else 0):
+    for _ in range(0 if choices.are_certain else passes - 1):
         result, chosen, onwards, sums, forwards = march(*model, last)
         earlier, change = change, np.abs(last[routed] / result[routed] - 1).max(initial=0)
         if change < _TOLERANCE:
@@ -48,8 +53,7 @@ def solve_way(choices: Choices, ends: Floats) -> Marched:
         # Where setbacks are likelier than progress, passes overshoot.
         pace = max(pace / 2, _SLOWEST) if change > earlier else min(1.0, pace * 1.1)
         last[routed] += pace * (result[routed] - last[routed])
-    gains = forwards * np.nan_to_num(result[0], posinf=0)[choices.owners] - sums
-    return Marched(result[0], result[1], chosen, onwards, gains)
+    return Marched(result[0], result[1], chosen, onwards, sums, forwards)
 
 
 def _rows(matrix: csr_array | csc_array) -> Rows:

@@ -189,11 +189,12 @@ def test_other_languages_get_the_same_answers(client, name):
         writer.add_episode([0, 3], [1], [0.0], False)
     assert plan([0, 1], [3], chart=answer.chart).distances == [3, 2]
     assert plan([0, 1], [3], chart="gone").distances == [1, 2]
-    with pytest.raises(davf.LimitExceeded, match="4096"):
-        plan([0] * 4097, [3])
     request = pb.GetWaysRequest(run=run.ref, chart=answer.chart, goals=[4])
     with pytest.raises(davf.InvalidInput, match="4 nodes"):
         list(client.connection.stream("GetWays", request))
+    run = logged(client, name + "-empty", [])  # To chart it would raise NotReady.
+    with pytest.raises(davf.LimitExceeded, match="4096"):
+        plan([0] * 4097, [3])
 
 
 @pytest.mark.parametrize("length", [200, 5000])
