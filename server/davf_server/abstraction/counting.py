@@ -14,7 +14,7 @@ from davf_server.kernels.sharing import flows
 
 _GRAIN = 2.0**-30
 """Counts are multiples of this. Their sums are then exact, and a step that goes leaves no trace."""
-_STEPS_AT_ONCE = 8192
+_STEPS_AT_ONCE = 2048
 
 
 class EdgeCounter:

@@ -49,7 +49,7 @@ def shape(problem: Problem, options: Options, solve: Solve) -> Solution:
     elif problem.profile.density == 1 or not (gains := of_gains(near)).graph.reward_sums.any():
         potentials = np.zeros(len(solution.values) + 1)
     elif problem.exact and options.method == "bellman":
-        potentials = _optimum(problem, gains)
+        potentials = _optimum(problem, gains, hopeful=options.signal == "auto")
     else:
         fading = 1 + near.graph.goals.sum() / _CURIOUS_GOALS
         potentials = _guidance(near, gains.graph.reward_sums, solve(gains, greedy))
@@ -86,18 +86,25 @@ def _loudness(problem: Problem) -> float:
     return float((problem.profile.scale or 1) * min(loudness, 1) ** 4)
 
 
-def _optimum(problem: Problem, gains: Problem) -> Floats:
-    """Return the optimal values, looking twice as far as the goal and hoping for the best."""
+def _optimum(problem: Problem, gains: Problem, hopeful: bool) -> Floats:
+    """Return the optimal values, looking twice as far as the goal.
+
+    A learner that is exploring is `hopeful` of untried actions. In an expert's log nearly every
+    state has some, and hope would make them all alike.
+    """
     steps = distances_to(gains)
     starts = problem.graph.starts * np.isfinite(steps)
     steps = np.where(np.isfinite(steps), steps, 0)
     far = np.average(steps, weights=starts) if starts.any() else steps.max()
     problem = replace(problem, gamma=min(problem.gamma, 1 - 1 / max(10, 2 * far)))
     returns = of_choices(problem, "reward")
-    top = max(0, roughly(returns, problem).plain.max())
+    values = roughly(returns, problem).plain
+    if not hopeful:
+        return _PROMISE * np.append(values, returns.default_value)
+    top = max(0, values.max())
     hope = top + _COSTS * abs(problem.profile.step_reward)
     values = roughly(with_hope(problem, returns, hope, hope), problem).plain
-    return np.append(_PROMISE * values, _PROMISE * hope)
+    return _PROMISE * np.append(values, hope)
 
 
 def _guidance(problem: Problem, gains: Floats, solution: Solution) -> Floats:

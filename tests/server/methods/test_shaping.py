@@ -50,6 +50,17 @@ def test_only_potentials_go_on_beyond_the_data(client, name):
     assert table.potential([500.0]) > table.potential([8.0])
 
 
+@pytest.mark.parametrize("rewards", [[0] * 5 + [1], [-1] * 5 + [20]], ids=["free", "costly"])
+def test_an_experts_log_slopes_to_its_goal_though_most_actions_are_untried(client, name, rewards):
+    run, states = client.create_run(name, spaces.Discrete(16), spaces.Discrete(4)), range(7)
+    with run.writer() as writer:
+        writer.add_episode(states, [1, 1, 2, 1, 2, 2], rewards)
+    table, gamma = run.diffuse(shaping=True), 0.9  # A horizon of twice the 5 steps to the last.
+    returns = [np.polyval(rewards[start:][::-1], gamma) for start in range(6)]
+    np.testing.assert_allclose(table.potential(states[:-1]), 0.7 * np.array(returns), rtol=1e-4)
+    assert table.potential(15) < table.potential(0)
+
+
 def walked(client, name, rewards, floats, terminated=True, gamma=0.99):
     """Return the potentials along a corridor that was walked 30 times."""
     places = np.arange(len(rewards) + 1)
