@@ -37,6 +37,8 @@ EXPERIMENTS = {
     "mountain-car-values": Entry("continuous.values:VALUES", "figure 2"),
     "mountain-car-wide": Entry("continuous.experiments:AUTHORS_NETWORK", "400 hidden units"),
     "half-cheetah": Entry("continuous.experiments:HALF_CHEETAH", "PPO; figure 4; needs MuJoCo"),
+    "paper-mountain-car": Entry("continuous.paper:MOUNTAIN_CAR", "on the authors' settings"),
+    "paper-half-cheetah": Entry("continuous.paper:HALF_CHEETAH", "likewise; needs MuJoCo"),
     "ppo-goals": Entry("continuous.experiments:PPO_GOALS", "PPO on sparse MountainCar and Acrobot"),
     "ppo-dense": Entry("continuous.experiments:DENSE", "PPO on CartPole and Pendulum"),
     "generated": Entry("generated.experiments:TABULAR", "is ShapeReward ever worse? Tabular"),

@@ -16,23 +16,28 @@ from davf_agents.runs import Runs
 CAR, ACROBOT, CHEETAH = "SparseMountainCar", "SparseAcrobot", "SparseHalfCheetah"
 
 
+def parse_arm(arm: str) -> tuple[str, dict[str, float]]:
+    """Split an arm into its name and any settings, such as `step_size=0.1`."""
+    name, *pairs = arm.split()
+    return name, {key: float(value) for key, value in (pair.split("=") for pair in pairs)}
+
+
 def _train(learner: str, trial: Trial, runs: Runs, **limits: Any) -> Episodes:
-    """Play a trial. Its arm is a name, then perhaps settings such as `step_size=0.1`."""
-    arm, *pairs = trial.arm.split()
-    settings = {name: float(value) for name, value in (pair.split("=") for pair in pairs)}
+    arm, settings = parse_arm(trial.arm)
     env_id = f"davf/{trial.task}-v0" if trial.task.startswith("Sparse") else trial.task
     helped = partial(learn, learner, arm, runs, settings=settings)
     return train(helped, env_id, trial.seed, **limits)
 
 
-def _curve(episodes: Episodes) -> dict[str, Any]:
+def curve(episodes: Episodes) -> dict[str, Any]:
+    """Return a learning curve, as the details of an outcome."""
     returns = np.array(episodes.returns[: len(episodes.returns) // BLOCK * BLOCK])
     return {"curve": returns.reshape(-1, BLOCK).mean(1).round(1)}
 
 
 def _play_actor_critic(trial: Trial, runs: Runs) -> Outcome:
     episodes = _train(ACTOR_CRITIC, trial, runs, episodes=1000)
-    return Outcome(episodes.solved_at, _curve(episodes))
+    return Outcome(episodes.solved_at, curve(episodes))
 
 
 def _play_until_solved(most: int, trial: Trial, runs: Runs) -> Outcome:
@@ -47,7 +52,7 @@ def _play_goal(trial: Trial, runs: Runs) -> Outcome:
 
 def _play_return(steps: int, envs: int, trial: Trial, runs: Runs) -> Outcome:
     episodes = _train(PPO, trial, runs, steps=steps, envs=envs)
-    return Outcome(round(float(np.mean(episodes.returns[-WINDOW:])), 1), _curve(episodes))
+    return Outcome(round(float(np.mean(episodes.returns[-WINDOW:])), 1), curve(episodes))
 
 
 def _grid(arm: str, **choices: Sequence[float]) -> list[str]:

@@ -14,6 +14,7 @@ from davf.stamp import cached
 Singles = NDArray[np.float32]
 
 _DECAY, _FRESH, _EPSILON = np.float32(0.9), np.float32(0.1), np.float32(1e-10)
+_SETTLED = 512  # An idle unit's squares have reached their floor by then, and nothing changes.
 
 
 class Network(NamedTuple):
@@ -23,6 +24,8 @@ class Network(NamedTuple):
     outer: Singles
     inner_squares: Singles
     outer_squares: Singles
+    idle: NDArray[np.int64]
+    """For how many steps each hidden unit has been off."""
 
 
 def new_network(inputs: int, hidden: int, outputs: int, random: np.random.Generator) -> Network:
@@ -34,7 +37,7 @@ def new_network(inputs: int, hidden: int, outputs: int, random: np.random.Genera
         return np.pad(weights, ((0, 0), (0, 1))).astype(np.float32)
 
     inner, outer = layer(hidden, inputs), layer(outputs, hidden)
-    return Network(inner, outer, np.ones_like(inner), np.ones_like(outer))
+    return Network(inner, outer, np.ones_like(inner), np.ones_like(outer), np.zeros(hidden, int))
 
 
 @cached(njit(fastmath=True))
@@ -54,10 +57,12 @@ def ascend(
     network: Network, features: Singles, hidden: Singles, gradient: Singles, step_size: float
 ) -> None:
     """Take one step up a function whose `gradient` with respect to the outputs is given."""
-    inner, outer, inner_squares, outer_squares = network
+    inner, outer, inner_squares, outer_squares, idle = network
     for unit in range(len(inner)):
-        slope = _dot(outer[:, unit], gradient) if hidden[unit] > 0 else 0.0
-        _rmsprop(inner[unit], inner_squares[unit], features, slope, step_size)
+        idle[unit] = 0 if hidden[unit] > 0 else idle[unit] + 1
+        if idle[unit] < _SETTLED:
+            slope = 0.0 if idle[unit] else _dot(outer[:, unit], gradient)
+            _rmsprop(inner[unit], inner_squares[unit], features, slope, step_size)
     for unit in range(len(outer)):
         _rmsprop(outer[unit], outer_squares[unit], hidden, gradient[unit], step_size)
 
