@@ -1,13 +1,9 @@
 """Members of a space as rows of numbers, checked on the way."""
 
-import math
 import reprlib
-import struct
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import suppress
-from dataclasses import dataclass
-from functools import cached_property, reduce
-from operator import getitem, le
+from collections.abc import Mapping
+from functools import cached_property
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
@@ -16,43 +12,9 @@ from gymnasium import spaces
 from davf import limits
 from davf.arrays import AnyArray, Ints, unpack
 from davf.errors import InvalidInput, LimitExceeded
+from davf.leaves import Encoder, Leaf, leaves_of, quick_encoder
 from davf.spaces import Space, space_from_proto, space_to_proto
 from davf.v1 import space_pb2
-
-_SHORT_ROW = 48  # Up to this width, plain Python checks one row faster than NumPy does.
-
-
-@dataclass(frozen=True)
-class Leaf:
-    """A space that holds numbers, and the keys that lead to it."""
-
-    path: tuple[int | str, ...]
-    shape: tuple[int, ...]
-    low: AnyArray
-    high: AnyArray
-
-
-def _leaves(space: Space, path: tuple[int | str, ...] = ()) -> Iterator[Leaf]:
-    match space:
-        case spaces.Tuple():
-            for index, child in enumerate(space.spaces):
-                yield from _leaves(child, (*path, index))
-        case spaces.Dict():
-            for key, child in space.items():
-                yield from _leaves(child, (*path, key))
-        case spaces.Discrete():
-            low = np.array([space.start], np.int64)
-            yield Leaf(path, (), low, low + (space.n - 1))
-        case spaces.MultiDiscrete():
-            low = space.start.ravel()
-            yield Leaf(path, space.shape, low, low + (space.nvec.ravel() - 1))
-        case spaces.MultiBinary():
-            low = np.zeros(math.prod(space.shape), np.int8)
-            yield Leaf(path, space.shape, low, low + 1)
-        case spaces.Box():
-            # Finite bounds let one comparison refuse NaN and infinity too.
-            low, high = (np.nan_to_num(bound.ravel()) for bound in (space.low, space.high))
-            yield Leaf(path, space.shape, low, high)
 
 
 class Layout:
@@ -67,9 +29,10 @@ class Layout:
         self.what = what
         self.space = space_from_proto(message, f"the {what} space")
         self.message = space_to_proto(self.space)
-        self.leaves = list(_leaves(self.space))
+        self.leaves = list(leaves_of(self.space))
         self.low: AnyArray = np.concatenate([leaf.low for leaf in self.leaves])
         self.high: AnyArray = np.concatenate([leaf.high for leaf in self.leaves])
+        self._cuts = [0, *accumulate(len(leaf.low) for leaf in self.leaves)]
         self.dtype: np.dtype[Any] = self.low.dtype
         self.width: int = len(self.low)
         self.whole: bool = all(leaf.low.dtype.kind != "f" for leaf in self.leaves)
@@ -156,7 +119,7 @@ class Layout:
 
     def split(self, rows: AnyArray) -> list[AnyArray]:
         """Return each leaf's columns."""
-        return np.split(rows, np.cumsum([len(leaf.low) for leaf in self.leaves])[:-1], axis=-1)
+        return [rows[..., start:stop] for start, stop in pairwise(self._cuts)]
 
     def rows(self, members: Any, *, bounded: bool = True) -> AnyArray:
         """Return a row for each of a sequence of members."""
@@ -167,15 +130,8 @@ class Layout:
 
     def row(self, member: Any) -> AnyArray:
         """Return the row of one member, quickly. Floats need only be finite."""
-        if not self.whole:
-            with suppress(TypeError, LookupError, ValueError):
-                arrays = [reduce(getitem, leaf.path, member) for leaf in self.leaves]
-                if [array.shape for array in map(np.asarray, arrays)] == self._shapes:
-                    row: AnyArray = np.concatenate(arrays, axis=None, dtype=self.dtype)
-                    if math.isfinite(sum(row.tolist())):
-                        return row
-            return self._one(member, bounded=False)[0]  # type: ignore[no-any-return]
-        return np.frombuffer(self.encode(member), self.dtype)
+        data = self._encode_quickly(member)
+        return np.frombuffer(data, self.dtype) if data else self._one(member, bounded=False)[0]
 
     def rows_of(self, members: Any, *, bounded: bool = True) -> tuple[AnyArray, bool]:
         """Return the rows of one member or of several, and whether there was just one.
@@ -211,55 +167,13 @@ class Layout:
         """Decode, check and cast the rows of an `Array`."""
         return self.from_flat(unpack(message, f"{self.what}s"), bounded=bounded)
 
+    def encode(self, member: Any) -> bytes:
+        """Return the bytes of one member's row, quickly enough for every step."""
+        return self._encode_quickly(member) or self._one(member, bounded=True).tobytes()
+
     @cached_property
-    def encode(self) -> Callable[[Any], bytes]:
-        """A function from one member to its row's bytes, quick enough for every step."""
-        leaf, dtype, carefully = self.leaves[0], self.dtype, self._encode_carefully
-        shape = leaf.shape
-        if leaf.path:
-            return carefully
-        if self.width > _SHORT_ROW:
-            least, most = self.low.max(), self.high.min()
-
-            def encode_long(member: Any) -> bytes:
-                fits = (
-                    type(member) is np.ndarray and member.shape == shape and member.dtype == dtype
-                )
-                if fits and least <= member.min() and member.max() <= most:
-                    return bytes(member.tobytes())
-                return carefully(member)
-
-            return encode_long
-
-        lows, highs = self.low.tolist(), self.high.tolist()
-        if isinstance(self.space, spaces.Discrete):
-            low, high, pack = lows[0], highs[0], struct.Struct("<q").pack
-
-            def encode_discrete(member: Any) -> bytes:
-                if type(member) in (int, np.int64) and low <= member <= high:
-                    return pack(member)
-                return carefully(member)
-
-            return encode_discrete
-
-        floats = dtype.kind == "f"
-        unbounded = floats and -max(lows) == min(highs) == np.finfo(dtype).max
-
-        def encode_array(member: Any) -> bytes:
-            if type(member) is np.ndarray and member.shape == shape and member.dtype == dtype:
-                numbers = member.ravel().tolist()
-                if (
-                    math.isfinite(sum(numbers))
-                    if unbounded
-                    else all(map(le, lows, numbers)) and all(map(le, numbers, highs))
-                ):
-                    return member.tobytes()
-            return carefully(member)
-
-        return encode_array
-
-    def _encode_carefully(self, member: Any) -> bytes:
-        return self._one(member, bounded=True).tobytes()
+    def _encode_quickly(self) -> Encoder:
+        return quick_encoder(self.space, iter(self.leaves), self.dtype)
 
     def _one(self, member: Any, bounded: bool) -> AnyArray:
         if isinstance(member, list | np.ndarray) and isinstance(self.space, spaces.Tuple):
@@ -271,10 +185,6 @@ class Layout:
                 f"{_show(member)}"
             )
         return rows
-
-    @cached_property
-    def _shapes(self) -> list[tuple[int, ...]]:
-        return [leaf.shape for leaf in self.leaves]
 
     @cached_property
     def _counts(self) -> Ints:

@@ -7,7 +7,8 @@ from gymnasium import spaces
 
 from davf.arrays import AnyArray
 from davf.errors import InvalidInput
-from davf.layout import Layout, Leaf
+from davf.layout import Layout
+from davf.leaves import Leaf
 
 SIDE = 8
 _LEAST_SIDE = 32  # Anything smaller is more likely a grid of symbols, in which each cell counts.

@@ -5,14 +5,12 @@ import csv
 import numpy as np
 import pytest
 import torch
-from gymnasium.spaces import Discrete
 from stable_baselines3 import PPO
 from stable_baselines3.common.logger import configure
 from stable_baselines3.common.vec_env import DummyVecEnv
 
 from davf.sb3 import DiffuseCritic, FollowRoutes
 from davf.wrappers import ShapeReward
-from davf.writer import flush_all
 from tests.client.wrappers.corridor import Corridor
 
 
@@ -58,14 +56,3 @@ def test_an_environment_that_is_saved_with_a_model_resumes(client, name, tmp_pat
     assert np.count_nonzero(model.rollout_buffer.rewards) == 64
     model.env.close()
     assert client.get_run(name).last_status.transitions == 128
-
-
-def test_writers_that_are_flushed_together_arrive_in_order_in_one_call(client, name, monkeypatch):
-    run = client.create_run(name, Discrete(2), Discrete(1))
-    writers = [run.writer(id=str(number), linger=None) for number in range(16)]
-    for writer in reversed(writers):
-        writer.add_episode([0, 1], [0], [0])
-    with monkeypatch.context() as patch:
-        patch.setattr(client.connection, "call", None)
-        flush_all(writers)
-    assert [episode.writer for episode in run.episodes()] == [writer.id for writer in writers]

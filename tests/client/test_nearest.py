@@ -30,7 +30,7 @@ def test_both_lookups_follow_the_rule_in_the_contract(power, count, width, neigh
     shares = lookup.share(rows)
     blends = np.where(shares.known, (shares.weights * column[shares.nodes]).sum(axis=1), -7)
     np.testing.assert_allclose(blends, expected, atol=1e-6)
-    singly = map(lookup.share_one, rows.tolist())
+    singly = map(lookup.share_one, rows)
     blends = [np.average(column[near], weights=w) if known else -7 for near, w, known in singly]
     np.testing.assert_allclose(blends, expected, atol=1e-5)
 
@@ -38,5 +38,5 @@ def test_both_lookups_follow_the_rule_in_the_contract(power, count, width, neigh
 def test_nodes_at_one_distance_share_equally():
     lookup = NearestLookup(Nearest(scales=[1], neighbours=2, power=2, reach=9), np.ones((5, 1)))
     assert lookup.share(np.zeros((1, 1))).weights.tolist() == [[0.5, 0.5]]
-    assert lookup.share_one([0.0])[1] == [0.5, 0.5]
+    assert lookup.share_one(np.zeros(1))[1] == [0.5, 0.5]
     assert lookup.share(np.zeros((0, 1))).nodes.shape == (0, 2)

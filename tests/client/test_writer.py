@@ -6,7 +6,6 @@ import pytest
 from gymnasium import spaces
 
 import davf
-from davf.transport import outbox
 from davf.v1.run_pb2 import ENDING_TERMINATED, Piece
 from tests.support import eventually
 
@@ -184,7 +183,7 @@ def test_the_same_batches_under_the_same_id_count_once(client, name):
 
 
 def test_an_outage_fills_a_bounded_buffer_and_loses_nothing(start_server, monkeypatch):
-    monkeypatch.setattr(outbox, "_CAPACITY_BYTES", 2 << 20)
+    monkeypatch.setattr("davf.writer._CAPACITY_BYTES", 2 << 20)
     server = start_server()
     with davf.connect(server.address) as client:
         run = client.create_run("outage", spaces.Box(0, 1, (1000,)), MOVES)
@@ -205,3 +204,24 @@ def test_an_outage_fills_a_bounded_buffer_and_loses_nothing(start_server, monkey
         server.start()
         writer.flush(timeout=60)
         assert run.status().transitions == taken
+
+
+def test_writers_side_by_side_keep_their_episodes_apart_in_one_batch(client, name):
+    run = client.create_run(name, spaces.Discrete(12), spaces.Discrete(1))
+    first = run.writer(linger=None)
+    writers = [first, *(davf.Writer(run, beside=first) for _ in range(2))]
+    for lane, writer in enumerate(writers):
+        writer.reset(4 * lane)
+    for step in (1, 2, 3):
+        for lane, writer in reversed(list(enumerate(writers))):
+            writer.step(0, lane, 4 * lane + step, step == 3, False)
+        if step == 1:
+            writers[1].flush()
+            assert run.status().transitions == 3
+    first.close()
+    assert run.writers() == {first.id: 2}
+    writers[2].add_episode([0, 1], [0], [7])
+    writers[2].close()
+    assert [episode.total_reward for episode in run.episodes()] == [0, 3, 6, 7]
+    graph = run.graph()
+    assert (graph.nodes[graph.heads] - graph.nodes[graph.tails] == 1).all()

@@ -34,7 +34,7 @@ class Pilot:
             node = chart.states.find(chart.goals.without_goal(row[None])).item()
             is_routed = node >= 0 and way.steps[node] < math.inf
             return chart.kinds[way.gains[node, 0]].copy() if is_routed else None
-        nodes, weights, known = chart.states.share_one(row.tolist())
+        nodes, weights, known = chart.states.share_one(row)
         if (home := self._homing.get(nodes[weights.index(max(weights))])) is None:
             votes = np.dot(weights, self._votes.take(nodes, axis=0))
         else:

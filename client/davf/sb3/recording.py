@@ -102,7 +102,8 @@ class RecordingCallback(BaseCallback):
 
     def _flush(self) -> Run:
         assert self.run is not None
-        Recorder.flush_all(self._recorders)
+        for recorder in self._recorders:  # They share their batches, so the first sends all.
+            recorder.flush()
         return self.run
 
     def _as_input(self, observations: Any) -> Any:

@@ -18,16 +18,15 @@ from davf.errors import DamagedData, DavfError, InvalidInput, NotReady
 from davf.layout import Layout
 from davf.records import TableInfo
 from davf.table import wire
-from davf.table.exact import ExactLookup
+from davf.table.exact import ExactLookup, keys_of
 from davf.table.history import follow, novelty, positions
+from davf.table.nearest import NearestLookup
 from davf.table.network import Network
 from davf.thumbnails import Thumbnails
 from davf.v1 import table_pb2 as pb
 
 if TYPE_CHECKING:
     import torch
-
-    from davf.table.nearest import NearestLookup
 
 SOURCE, SINK, GOAL = 1, 2, 4
 """The bits of `Table.node_labels`."""
@@ -143,20 +142,9 @@ class Table:
 
         It is quicker than `potential`, and keeps track of the episode for a table with history.
         """
-        if self.episodic:
-            return self._follow_novelty(self.episodic)
-        if isinstance(self._lookup, ExactLookup) or self.thumbnails or self.trained:
+        if self.trained:
             return lambda observation: float(self.potential(observation).item())
-        blend, layout, flat = self._blend, self.observations, (self.observations.width,)
-        advance = follow(self.history) if self.history else None
-
-        def potential(observation: Any) -> float:
-            is_row = type(observation) is np.ndarray and observation.shape == flat
-            if not (is_row and observation.dtype == layout.dtype):
-                observation = layout.rows([observation], bounded=False)[0]
-            return blend(advance(observation.tolist()) if advance else observation.tolist())
-
-        return potential
+        return self._follow_exact() if self.nearest is None else self._follow_nearest()
 
     def evaluate(
         self, rows: AnyArray, episode: bool = False
@@ -233,7 +221,8 @@ class Table:
             if self.trained and (column is self._values or column is self._potentials):
                 result[strange] = self.trained.evaluate(rows[strange])[0]
             if self.episodic and column is self._potentials:
-                result += [*map(novelty(self.episodic), rows)] if episode else self.episodic.size
+                episodic = self.episodic
+                result += [*map(novelty(episodic), keys_of(rows))] if episode else episodic.size
         return results
 
     def _blended(self, rows: AnyArray, columns: list[AnyArray], episode: bool) -> list[AnyArray]:
@@ -252,16 +241,28 @@ class Table:
             results.append(blend)
         return results
 
-    def _follow_novelty(self, episodic: pb.Episodic) -> Callable[[Any], float]:
-        advance, layout, nodes = novelty(episodic), self.observations, self._lookup
-        assert isinstance(nodes, ExactLookup)
-        is_flat = not self._potentials.any()
+    def _follow_exact(self) -> Callable[[Any], float]:
+        layout, rate = self.observations, self._rate_key
+        advance = novelty(self.episodic) if self.episodic else lambda _: 0.0
 
-        def potential(observation: Any) -> float:
-            row = np.frombuffer(layout.encode(observation), layout.dtype)
-            return advance(row) + (
-                0.0 if is_flat else self._potentials[nodes.find(row[None])].item()
-            )
+        def potential(seen: Any) -> float:
+            key = layout.encode(seen) if layout.whole else keys_of(layout.row(seen)[None])[0]
+            return rate(key) + advance(key)
+
+        return potential
+
+    def _follow_nearest(self) -> Callable[[Any], float]:
+        lookup, row_of, thumbnails = self._lookup, self.observations.row, self.thumbnails
+        assert not isinstance(lookup, ExactLookup)
+        advance = follow(self.history) if self.history else None
+        of_node, anywhere = self.node_potentials.item, lookup.rule.extrapolates
+
+        def potential(seen: Any) -> float:
+            row = thumbnails.shrink(row_of(seen)[None])[0] if thumbnails else row_of(seen)
+            nodes, weights, known = lookup.share_one(advance(row) if advance else row)
+            if not (known or anywhere):
+                return self.default_potential
+            return float(sum(map(mul, weights, map(of_node, nodes))) / sum(weights))
 
         return potential
 
@@ -287,11 +288,9 @@ class Table:
         return self.trained
 
     @cached_property
-    def _lookup(self) -> "ExactLookup | NearestLookup":
+    def _lookup(self) -> ExactLookup | NearestLookup:
         if self.nearest is None:
             return ExactLookup(self.observations, self.nodes)
-        from davf.table.nearest import NearestLookup  # SciPy is slow to import.
-
         places = np.array(self.history.positions)[:, None] if self.history else self.nodes
         return NearestLookup(self.nearest, places)
 
@@ -301,18 +300,16 @@ class Table:
         return self.nearest.history if self.nearest and self.nearest.HasField("history") else None
 
     @cached_property
-    def _blend(self) -> Callable[[list[float]], float]:
-        assert not isinstance(self._lookup, ExactLookup)
-        share, anywhere = self._lookup.share_one, self._lookup.rule.extrapolates
-        potential = self.node_potentials.item
-
-        def blend(row: list[float]) -> float:
-            nodes, weights, known = share(row)
-            if not (known or anywhere):
-                return self.default_potential
-            return float(sum(map(mul, weights, map(potential, nodes))) / sum(weights))
-
-        return blend
+    def _rate_key(self) -> Callable[[bytes], float]:
+        """A function from the key of a row to its exact node's potential."""
+        dtype, default = self.observations.dtype, self.default_potential
+        if len(nodes := np.flatnonzero(self.node_potentials != default)) <= _DICT_NODES:
+            keys = keys_of(self.nodes[nodes].astype(dtype))
+            known = dict(zip(keys, self.node_potentials[nodes].tolist(), strict=True))
+            return lambda key: known.get(key, default)
+        lookup, column = self._lookup, self._potentials
+        assert isinstance(lookup, ExactLookup)
+        return lambda key: column[lookup.find(np.frombuffer(key, dtype)[None])].item()
 
     @cached_property
     def _discrete_nodes(self) -> dict[int, int]:

@@ -13,6 +13,12 @@ def canonical(rows: AnyArray) -> AnyArray:
     return np.ascontiguousarray(rows + 0.0 if rows.dtype.kind == "f" else rows)  # -0.0 + 0.0 is 0.0
 
 
+def keys_of(rows: AnyArray) -> list[bytes]:
+    """Return each row's canonical bytes."""
+    keys: list[bytes] = canonical(rows).view(f"V{rows.shape[1] * rows.itemsize}")[:, 0].tolist()
+    return keys
+
+
 class ExactLookup:
     """An index over distinct rows: a plain array for small spaces, sorted keys for the rest."""
 

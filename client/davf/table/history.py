@@ -1,12 +1,10 @@
 """What came before an observation in its episode: as a place on a line, or as novelty."""
 
 from collections.abc import Callable
-from operator import mul
 
 import numpy as np
 
 from davf.arrays import AnyArray, Floats
-from davf.table.exact import canonical
 from davf.v1 import table_pb2
 
 
@@ -19,27 +17,28 @@ def positions(history: table_pb2.History, rows: AnyArray, episode: bool) -> Floa
     return places[:, None]
 
 
-def follow(history: table_pb2.History) -> Callable[[list[float]], list[float]]:
+def follow(history: table_pb2.History) -> Callable[[AnyArray], Floats]:
     """Return a function that gives the `positions` of an episode one row at a time."""
-    current, summed, per_step = list(history.current), list(history.summed), history.per_step
+    weights, per_step = np.array([history.current, history.summed]), history.per_step
     drift = -per_step
 
-    def advance(row: list[float]) -> list[float]:
+    def advance(row: AnyArray) -> Floats:
         nonlocal drift
-        drift += sum(map(mul, summed, row)) + per_step
-        return [sum(map(mul, current, row)) + drift]
+        current, summed = weights.dot(row).tolist()
+        drift += summed + per_step
+        return np.array([current + drift])
 
     return advance
 
 
-def novelty(episodic: table_pb2.Episodic) -> Callable[[AnyArray], float]:
-    """Return a function from each row of an episode, in turn, to its episodic potential."""
+def novelty(episodic: table_pb2.Episodic) -> Callable[[bytes], float]:
+    """Return a function from the key of each row of an episode, in turn, to its potential."""
     size, decay, potential = episodic.size, episodic.decay, 0.0
     seen: set[int] = set()
 
-    def advance(row: AnyArray) -> float:
+    def advance(row: bytes) -> float:
         nonlocal potential
-        key = hash(canonical(row).tobytes())
+        key = hash(row)
         potential = decay * potential + size * (key not in seen)
         seen.add(key)
         return potential

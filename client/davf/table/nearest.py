@@ -1,17 +1,18 @@
 """Shares an observation among the nodes nearest to it."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from operator import mul, sub
+from typing import TYPE_CHECKING
 
 import numpy as np
-from scipy.spatial import KDTree
 
 from davf.arrays import AnyArray, Bools, Floats, Ints
 from davf.table.walls import Walls
 from davf.v1 import table_pb2
+
+if TYPE_CHECKING:
+    from scipy.spatial import KDTree
 
 _BLOCK = 1 << 20  # The most numbers in a temporary array.
 _TREE_WIDTH = 8  # In more dimensions, a matrix product beats a tree of few nodes.
@@ -40,7 +41,7 @@ class NearestLookup:
 
     def __init__(self, rule: table_pb2.Nearest, nodes: AnyArray) -> None:
         self.rule = rule
-        self._scales = np.array(rule.scales)
+        self._scales, self._reach = np.array(rule.scales), rule.reach
         # Measuring from a node keeps the digits of observations that lie far from 0.
         self._origin = nodes[0].astype(np.float64)
         self._points = self._place(nodes)
@@ -77,37 +78,28 @@ class NearestLookup:
         weights /= weights.sum(axis=1, keepdims=True)
         return Shares(nodes[:, :used], weights, distances[:, 0], distances[:, 0] <= self.rule.reach)
 
-    @cached_property
-    def share_one(self) -> Callable[[list[float]], tuple[list[int], list[float], bool]]:
-        """A function from one row to its nodes, weights in proportion, and whether it is known.
+    def share_one(self, row: AnyArray) -> tuple[list[int], list[float], bool]:
+        """Return one row's nodes, weights in proportion, and whether it is known.
 
-        Agents pay for it at every step. Between a learner's calls NumPy's code is out of the
-        cache, so all that can be is done in plain Python.
+        Agents pay for this at every step, so it makes as few calls to NumPy as it can.
         """
-        origin, scales, points = self._origin.tolist(), self._scales.tolist(), self._points
-        count, reach, walls = self._count, self.rule.reach, self.walls
-        quick = self.rule.power == 2 and 1 < len(points) <= _FEW_NODES
-        # Times [*point, 1], this gives the squared distances, less the same amount for each.
-        squares = np.asfortranarray(np.column_stack([-2 * points, self._norms]))
-        listed = points.tolist() if quick else []
-
-        def share(row: list[float]) -> tuple[list[int], list[float], bool]:
-            if quick:
-                point = list(map(mul, map(sub, row, origin), scales))
-                ranks = squares.dot([*point, 1.0])
-                if walls.near and (first := int(ranks.argmin())) in walls.near:
-                    near = ranks.argpartition(self._sighted - 1)[: self._sighted]
-                    near = near[~walls.between(first, np.array(row), near)]
-                    nodes = near[ranks[near].argsort()[:count]].tolist()
-                else:
-                    nodes = ranks.argpartition(count - 1)[:count].tolist()
-                distances = [math.dist(point, listed[node]) for node in nodes]
-                if len(nodes) == count and min(distances) < (edge := distances.pop()):
-                    return nodes[:-1], [edge - d for d in distances], min(distances) <= reach
-            shares = self.share(np.array([row]))
-            return shares.nodes[0].tolist(), shares.weights[0].tolist(), bool(shares.known[0])
-
-        return share
+        if (products := self._products) is not None:
+            point = (row - self._origin) * self._scales
+            ranks = products.dot(point)
+            ranks += self._norms  # The squared distances, less the point's own square.
+            walls, is_sure = self.walls, True
+            if walls.near and (first := int(ranks.argmin())) in walls.near:
+                nodes, squares = _take_least(ranks + walls.shadow(first, row), self._count)
+                passed = int(np.count_nonzero(ranks <= squares[-1]))
+                is_sure = passed <= _SIGHTED and squares[-1] < math.inf
+            else:
+                nodes, squares = _take_least(ranks, self._count)
+            own = float(point.dot(point))
+            distances = [math.sqrt(abs(square + own)) for square in squares]
+            if is_sure and distances[0] < (edge := distances.pop()):
+                return nodes[:-1], [edge - d for d in distances], distances[0] <= self._reach
+        shares = self.share(row[None])
+        return shares.nodes[0].tolist(), shares.weights[0].tolist(), bool(shares.known[0])
 
     def _place(self, rows: AnyArray) -> Floats:
         points: Floats = np.clip((rows - self._origin) * self._scales, -1e100, 1e100)
@@ -116,9 +108,8 @@ class NearestLookup:
     def _search(self, points: Floats, count: int) -> tuple[Floats, Ints]:
         if self.rule.power < 1:
             return self._search_fractional(points, count, 4 * count)
-        nodes, width = self._points.shape
-        if self.rule.power == 2 and width > _TREE_WIDTH and nodes <= _FEW_NODES:
-            squares = points @ (-2 * self._points.T)
+        if (len(points) == 1 or points.shape[1] > _TREE_WIDTH) and self._products is not None:
+            squares = points @ self._products.T
             squares += self._norms
             return self._rank(points, np.argpartition(squares, count - 1, axis=1)[:, :count], count)
         return self._query(points, count, self.rule.power)
@@ -146,10 +137,28 @@ class NearestLookup:
         return np.take_along_axis(distances, order, 1), np.take_along_axis(found, order, 1)
 
     @cached_property
-    def _tree(self) -> KDTree:
+    def _tree(self) -> "KDTree":
+        from scipy.spatial import KDTree  # It is slow to import, and a wrapper never needs it.
+
         return KDTree(self._points)
+
+    @cached_property
+    def _products(self) -> Floats | None:
+        """Times a point, its cross terms with each node; None where a tree must be searched."""
+        is_quick = self.rule.power == 2 and 1 < len(self._points) <= _FEW_NODES
+        return np.asfortranarray(-2 * self._points) if is_quick else None
 
     @cached_property
     def _norms(self) -> Floats:
         norms: Floats = np.square(self._points).sum(axis=1)
         return norms
+
+
+def _take_least(numbers: Floats, count: int) -> tuple[list[int], list[float]]:
+    """Return the places and values of the least few, in order, and put infinity in their stead."""
+    places, values = [], []
+    for _ in range(count):  # For so few, this is quicker than partitioning.
+        places.append(place := int(numbers.argmin()))
+        values.append(numbers.item(place))
+        numbers[place] = math.inf
+    return places, values

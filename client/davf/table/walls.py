@@ -12,17 +12,18 @@ class Walls:
     """Planes. Each stands near some nodes, and there it hides whatever is on its other side."""
 
     def __init__(self, walls: Sequence[table_pb2.Wall], nodes: AnyArray) -> None:
-        near: dict[int, list[table_pb2.Wall]] = {}
-        for wall in walls:
+        near: dict[int, tuple[int, ...]] = {}
+        for number, wall in enumerate(walls):
             for node in wall.nodes:
-                near.setdefault(node, []).append(wall)
-        self.near: dict[int, tuple[Floats, Floats]] = {
-            node: (np.array([w.normal for w in own]).T, np.array([w.offset for w in own]))
-            for node, own in near.items()
-        }
+                near[node] = (*near.get(node, ()), number)
+        normals, offsets = np.array([w.normal for w in walls]), np.array([w.offset for w in walls])
+        planes = {own: (normals[[*own]].T, offsets[[*own]]) for own in set(near.values())}
+        self.near: dict[int, tuple[Floats, Floats]] = {n: planes[own] for n, own in near.items()}
         """For each node that has walls, their normals as columns, and their offsets."""
         self._nodes, self._is_walled = nodes, np.zeros(len(nodes), bool)
         self._is_walled[list(near)] = True
+        self._numbers = near
+        self._shadows: dict[object, Floats] = {}
 
     def hide(self, rows: AnyArray, nodes: Ints) -> Bools:
         """Return whether each of each row's nodes is behind a wall near the first of them."""
@@ -39,3 +40,12 @@ class Walls:
         normals, offsets = self.near[place]
         apart: Bools = (rows @ normals > offsets) != (self._nodes[nodes] @ normals > offsets)
         return np.logical_or.reduce(apart, axis=-1)  # type: ignore[no-any-return]
+
+    def shadow(self, place: int, row: AnyArray) -> Floats:
+        """Return infinity for each node that a wall near `place` hides from a row, else 0."""
+        normals, offsets = self.near[place]
+        side = self._numbers[place], (row.dot(normals) > offsets).tobytes()
+        if side not in self._shadows:
+            hidden = self.between(place, row, np.arange(len(self._nodes)))
+            self._shadows[side] = np.where(hidden, np.inf, 0.0)
+        return self._shadows[side]

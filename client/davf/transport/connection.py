@@ -11,7 +11,7 @@ import grpc
 
 from davf import limits
 from davf.errors import DavfError, InvalidInput, from_status
-from davf.transport.private import ServerProcess
+from davf.transport.private import FOR_ONE_USER, ServerProcess
 from davf.transport.timeouts import FOREVER
 from davf.transport.token import own_token_file, read_token
 from davf.v1.service_pb2_grpc import DavfServiceStub
@@ -63,8 +63,7 @@ class Connection:
         if self._address is None:
             with self._locks.setdefault(os.getpid(), threading.Lock()):
                 if self._address is None:
-                    flags = "--only=grpc", "--temporary", "--no-preload-torch"
-                    self._server = ServerProcess(*flags, token=self._token)
+                    self._server = ServerProcess(*FOR_ONE_USER, "--temporary", token=self._token)
                     self._address = self._server.address
         return self._address
 

@@ -3,14 +3,13 @@
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack, suppress
+from collections.abc import Callable
+from contextlib import suppress
 
 from davf.errors import Cancelled, DavfError, DeadlineExceeded, Unavailable
 from davf.transport.connection import Connection
 from davf.v1 import service_pb2 as pb
 
-_CAPACITY_BYTES = 64 << 20
 LINGER_SECONDS = 0.1
 """How long steps may sit unsent. Waiting makes batches large, and each costs a disk sync."""
 _RETRY_SECONDS = 0.2
@@ -56,9 +55,9 @@ class Outbox:
         self._abandoned = linger is None
 
     @property
-    def has_room(self) -> bool:
-        """Whether the queue is below its capacity."""
-        return self._put_bytes - self._sent_bytes < _CAPACITY_BYTES
+    def unsent_bytes(self) -> int:
+        """About how much the queue holds."""
+        return self._put_bytes - self._sent_bytes
 
     def put(self, request: pb.StreamTransitionsRequest, size: int) -> None:
         """Number a batch of about `size` bytes and queue it. One thread at a time may call."""
@@ -97,23 +96,6 @@ class Outbox:
             finally:
                 self._sending.release()
             time.sleep(min(_RETRY_SECONDS, left))
-
-    @staticmethod
-    def send_together(outboxes: Sequence["Outbox"]) -> None:
-        """Deliver several queues of one connection in turn, without waiting between them.
-
-        One stream keeps their order. Whatever fails stays queued, for `drain` to retry or report.
-        """
-        with ExitStack() as sending, suppress(DavfError):
-            for outbox in outboxes:
-                outbox._collect()
-                sending.enter_context(outbox._sending)
-            queued = [(box, request) for box in outboxes for request, _ in list(box._queue)]
-            if len(queued) > 1:
-                requests = (request for _, request in queued)
-                answers = outboxes[0]._connection.stream("StreamTransitions", requests)
-                for _, (outbox, _) in zip(answers, queued, strict=True):
-                    outbox._acknowledge()
 
     def abandon(self) -> None:
         """Stop the thread, whatever is left."""

@@ -1,6 +1,7 @@
 """The run that a wrapper or a callback feeds: the user's, a named one, or a new one."""
 
 import logging
+import os
 import threading
 import uuid
 import weakref
@@ -30,6 +31,9 @@ SETTINGS = "observe", "gamma", "profile", "name", "group", "config"
 LOG = logging.getLogger("davf")
 _PARTING_SECONDS = 5.0
 _NOT_OPTIONS = ("sources", "sinks", "features", "timeout", "progress")
+_KINDS: weakref.WeakKeyDictionary[Writer, object] = weakref.WeakKeyDictionary()
+_FIRSTS: "weakref.WeakValueDictionary[object, Feed]" = weakref.WeakValueDictionary()
+"""Of the siblings in this process, the one that has opened their run."""
 
 
 def check_options(
@@ -46,6 +50,22 @@ def check_options(
 
         nodes = run.nodes if run else usual_nodes(layout) if layout else None
         Options.resolve(decode_options(encode_options(given)), nodes, action_count=1)
+
+
+class _Lease:
+    """The connections that some feeds use. The last feed to let go closes them."""
+
+    def __init__(self) -> None:
+        self.closing, self._holders = ExitStack(), 0
+
+    def __enter__(self) -> "_Lease":
+        self._holders += 1
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._holders -= 1
+        if not self._holders:
+            self.closing.close()
 
 
 class Feed:
@@ -99,11 +119,12 @@ class Feed:
         self.temporary = False
         """Whether the run ends with this feed, so that nothing is lost by not flushing."""
         self._held: ExitStack | None = None
+        self._lease = _Lease()
         self._client: Client | None = None
         self._revived = False
 
     def __getstate__(self) -> dict[str, Any]:
-        let_go = dict.fromkeys(("siblings", "_held", "_client"))
+        let_go = dict.fromkeys(("siblings", "_held", "_lease", "_client"))
         return {**vars(self), **let_go, "temporary": False, "_revived": True}
 
     def check_fits(self, layout: Layout, ours: str, theirs: str) -> None:
@@ -113,7 +134,13 @@ class Feed:
 
     def open(self, seen: Any) -> Run:
         """Return the run. `seen` is a first observation as the graph sees it."""
-        self._hold()
+        held = self._hold()
+        if self.run is None and self.siblings:
+            first = _FIRSTS.setdefault(self._family, self)
+            if first.run and first._held:  # With one client, they share their tables and batches.
+                self.run, self.temporary = first.run, first.temporary
+                self.inherited = first.inherited
+                held.enter_context(first._lease)
         if self.run is None and self.name:
             self.run = self._resume(self.name, seen)
             self.inherited = self.run.last_status.transitions
@@ -131,15 +158,19 @@ class Feed:
         return self.run
 
     def writer(self, seen: Any, **settings: Any) -> Writer:
-        """Return a new writer of the run."""
-        writer = self.open(seen).writer(**settings)
-        assert self._held is not None
-        self._held.callback(_part, writer, self.temporary)
+        """Return a new writer of the run. It shares its batches with those of other feeds."""
+        run = self.open(seen)
+        kind = id(run.client), run.id, settings
+        alike = (other for other, its in list(_KINDS.items()) if its == kind and not other.closed)
+        writer = Writer(run, **settings, beside=next(alike, None))
+        _KINDS[writer] = kind
+        self._hold().callback(_part, writer, self.temporary)
         return writer
 
     def begin(self) -> None:
         """Note that stepping has begun, so environments made from now on are not siblings."""
         if self.siblings:
+            _FIRSTS.pop(self._family, None)
             self.siblings.disband()
             self.siblings = None
 
@@ -150,21 +181,28 @@ class Feed:
             self._held.close()
         self._held, self._client, self._revived = None, None, True
 
-    def _hold(self) -> None:
+    @property
+    def _family(self) -> object:
+        labels = self.name, self._group, self._config, self._profile
+        return os.getpid(), self.siblings, repr(labels)
+
+    def _hold(self) -> ExitStack:
         """Begin to hold things. If the feed was pickled or closed, see whether its run lives."""
         if self._held is not None:
-            return
+            return self._held
         self._held = ExitStack()
+        self._lease = self._held.enter_context(_Lease())
         weakref.finalize(self, _drop, self._held)
         earlier = self.run if self._revived else None
         if self.name:
             self._client, self.run = home(earlier), None
-            self._held.callback(self._client.connection.close)
+            self._lease.closing.callback(self._client.connection.close)
         elif earlier and earlier.client.connection.private:
             try:
                 earlier.status()
             except DavfError:  # It ended with the program that pickled this.
                 self.run, self.siblings = None, Siblings.after(earlier)
+        return self._held
 
     def _create(self, seen: Any) -> Run:
         return (self._client or self._connect(None)).create_run(
@@ -199,12 +237,11 @@ class Feed:
         return self._connect(address).get_run(name)
 
     def _connect(self, address: str | None) -> Client:
-        assert self._held is not None
         client = connect()
         self.temporary = client.connection.private
         if address and self.temporary:  # A sibling's private server, with the token that ours has.
             client = Client(client.connection.at(address))
-        self._held.callback(client.connection.close)
+        self._lease.closing.callback(client.connection.close)
         return client
 
 

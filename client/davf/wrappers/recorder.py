@@ -1,12 +1,11 @@
 """Records the episodes of one environment, whether it stands alone or in a vector."""
 
-from collections.abc import Sequence
 from typing import Any
 
 from davf.errors import InvalidInput
 from davf.wrappers.feed import Feed
 from davf.wrappers.values import fitted, number, success_in
-from davf.writer import Writer, flush_all
+from davf.writer import Writer
 
 Step = tuple[Any, Any, Any, Any, Any]
 """As an environment returns it."""
@@ -43,11 +42,6 @@ class Recorder:
         """Block until every step so far is durable."""
         if self._writer is not None:
             self._writer.flush()
-
-    @staticmethod
-    def flush_all(recorders: Sequence["Recorder"]) -> None:
-        """Flush the recorders of one feed together. Their steps arrive in this order."""
-        flush_all([recorder._writer for recorder in recorders if recorder._writer])
 
     def close(self) -> None:
         """Flush, unless the run is about to end with its server."""

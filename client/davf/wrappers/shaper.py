@@ -12,7 +12,7 @@ from davf.errors import DavfError, InvalidInput
 from davf.table import Table
 from davf.wrappers.feed import Feed, check_options
 from davf.wrappers.recorder import Recorder, Step
-from davf.wrappers.tables import RELABELLING, SHORTEST_GAP, Tables
+from davf.wrappers.tables import FLUSH_SECONDS, RELABELLING, SHORTEST_GAP, Tables
 from davf.wrappers.values import fitted, number, success_in
 
 _LINGER_SECONDS = 1.0  # Each call costs the learner time, and a refresh flushes anyway.
@@ -68,8 +68,8 @@ class Shaper(Recorder):
 
     def __init__(self, shaping: Shaping) -> None:
         # With no time to wait, a full buffer raises at once.
-        linger = None if shaping.blocking else _LINGER_SECONDS
-        super().__init__(shaping.feed, timeout=0, linger=linger)
+        timeout, linger = (FLUSH_SECONDS, None) if shaping.blocking else (0, _LINGER_SECONDS)
+        super().__init__(shaping.feed, timeout=timeout, linger=linger)
         self.shaping = shaping
         self.raw_return, self.length = 0.0, 0
         """Of the last episode that ended, which a vector may have reset already."""
@@ -174,10 +174,12 @@ class Shaper(Recorder):
                 options["history"] = True
             options |= shaping.options
             self._tables = Tables.shared(run, options, shaping.blocking, shaping.has_goals)
-        self._tables.writers.add(self._writer)
+        self._tables.writers[self._writer.id] = self._writer
         self._tables.resume(self.feed.inherited)
         shaping.offer(self._tables.latest)
         shaping.relabelled |= self._tables.relabelled
+        if self._tables.failure and not self._writer.has_room:
+            return
         try:
             self._write_reset(seen)
             self._recording = True

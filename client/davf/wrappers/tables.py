@@ -3,7 +3,7 @@
 import os
 import threading
 from typing import Any
-from weakref import WeakSet, WeakValueDictionary
+from weakref import WeakValueDictionary
 
 from davf.errors import DavfError, InvalidInput, NotReady
 from davf.records import RewardProfile
@@ -14,7 +14,7 @@ from davf.writer import Writer
 
 _GROWTH = 0.05
 SHORTEST_GAP, _LONGEST_GAP = 32, 5000
-_FLUSH_SECONDS = 10.0
+FLUSH_SECONDS = 10.0
 _TRIES = 3  # A run may not be ready for a diffusion at first, and that is no fault.
 _FUTILE = ("dense_rewards", "states_never_repeat", "flat_potential")
 _EVIDENCE = 1000  # Findings on fewer steps may pass by themselves.
@@ -31,12 +31,13 @@ class Tables:
         self.latest: Table | None = None
         self.profile = RewardProfile()
         self.exploring = self.relabelled = False
-        self.writers: WeakSet[Writer] = WeakSet()
+        self.writers: WeakValueDictionary[str, Writer] = WeakValueDictionary()
+        """One of each set that shares its batches, by their id."""
         self._run, self._options = run, options
         self._blocking, self._has_goals = blocking, has_goals
         self._steps = self._asked_at = self._unready = 0
         self._thread: threading.Thread | None = None
-        self._failure: DavfError | None = None
+        self.failure: DavfError | None = None
         self._warned = False
         self._said: set[str] = set()
 
@@ -63,11 +64,14 @@ class Tables:
         if self._blocking:
             # Flushing every episode fixes the order in which they arrive, and so the next table.
             needed = due or len(self.writers) > 1
-            if needed and (self._failure is None or self._run.client.healthy()):
+            if needed and (self.failure is None or self._run.client.healthy()):
                 self._attempt([writer], due)
         elif due and not (self._thread and self._thread.is_alive()):
             self._thread = threading.Thread(
-                target=self._attempt, args=(list(self.writers), due), name="davf-table", daemon=True
+                target=self._attempt,
+                args=([*self.writers.values()], due),
+                name="davf-table",
+                daemon=True,
             )
             self._thread.start()
         self._report()
@@ -78,18 +82,18 @@ class Tables:
                 self._asked_at = self._steps
                 self._run.status()  # This fails at once where a flush would wait.
             for writer in writers:
-                writer.flush(_FLUSH_SECONDS)
+                writer.flush(FLUSH_SECONDS)
             if due and self._has_goals and self._run.writers(RELABELLING):
                 self.relabelled = True
                 self._say("hindsight", "The learner relabels goals, so rewards pass unchanged.")
             elif due:
                 self._fetch()
-                self._failure, self._unready = None, 0
+                self.failure, self._unready = None, 0
         except NotReady as error:
             self._unready += 1
-            self._failure = error if self._unready >= _TRIES else None
+            self.failure = error if self._unready >= _TRIES else None
         except DavfError as error:
-            self._failure = error
+            self.failure = error
 
     def _fetch(self) -> None:
         table, status = self._run.diffuse(**self._options), self._run.status()
@@ -106,7 +110,7 @@ class Tables:
 
     def _report(self) -> None:
         """Speak on the training thread, which is where a mistake can be raised."""
-        failure = self._failure
+        failure = self.failure
         if isinstance(failure, InvalidInput):
             raise failure
         if failure is not None and not self._warned:

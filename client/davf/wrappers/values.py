@@ -14,6 +14,8 @@ def number(value: Any, what: str) -> float:
     """Return a number, which may have come as an array of one element."""
     if type(value) is float:
         return value
+    if isinstance(value, int | float | np.floating):
+        return float(value)
     if (array := np.asarray(value)).size != 1 or array.dtype.kind not in "biuf":
         raise InvalidInput(f"{what} must be one number; got {value!r:.200}")
     return float(array.item())
@@ -22,7 +24,9 @@ def number(value: Any, what: str) -> float:
 def success_in(info: Mapping[str, Any]) -> bool | None:
     """Return what a step's info says of success, if it says anything."""
     said = info.get("is_success", info.get("success"))
-    return None if said is None or np.size(said) != 1 else bool(said)
+    if said is None or type(said) is bool:
+        return said
+    return bool(said) if np.size(said) == 1 else None
 
 
 def fitted(space: Space, value: Any) -> Any:

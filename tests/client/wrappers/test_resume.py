@@ -52,7 +52,7 @@ def test_vectors_and_their_copies_take_names(shape, client, name):
         [(_, rewards, *_)] = drive(vector, 1)
         assert rewards.all()
     run = client.get_run(name)
-    assert (run.group, run.config, len(run.writers())) == ("g", {"copies": 2}, 6)
+    assert (run.group, run.config, len(run.writers())) == ("g", {"copies": 2}, 3)
 
 
 def test_a_name_takes_up_a_run_that_was_made_by_hand(shape, client, name):

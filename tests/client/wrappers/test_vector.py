@@ -144,3 +144,25 @@ def test_the_bare_line_in_each_worker_shares_one_run_and_one_server(tmp_path, li
     (script := tmp_path / "train.py").write_text(WORKERS)
     ran = subprocess.run([sys.executable, script, library, method], capture_output=True, text=True)
     assert (ran.returncode, ran.stderr) == (0, "")
+
+
+@pytest.mark.parametrize("named", [False, True])
+def test_the_copies_in_one_process_share_their_tables_and_outlive_each_other(
+    server, client, name, monkeypatch, named
+):
+    monkeypatch.setenv("DAVF_ADDRESS", server.address)
+    settings = {"blocking": True, "name": name if named else None}
+    vector = SyncVectorEnv([lambda: ShapeReward(corridor(), **settings)] * 3)
+    vector.reset(seed=0)
+    first, *others = vector.envs
+    play(first, 10)
+    first.close()
+    for env in others:
+        assert env.table is None
+        env.reset()
+        assert env.table.version >= first.table.version
+        play(env, 10)
+    vector.close()
+    run = client.get_run(first.run.name)
+    assert len(run.writers()) == 1
+    assert run.status().episodes == 30
