@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from davf.run import Run
 
 PIECE_BYTES = 32
+_TRAY_STEPS = 256
 
 
 @dataclass(slots=True)
@@ -42,6 +43,10 @@ class Lane:
         self.position: Position | None = None
         self.reports = False
         """Whether the task says when it succeeds."""
+        self.seat: tuple[Tray, int] | None = None
+        """The tray that holds its latest steps, and its place there."""
+        self.dealt = 0
+        """How many of the tray's steps it has taken already."""
         self.empty()
 
     def empty(self) -> None:
@@ -50,8 +55,29 @@ class Lane:
         self.rewards = array("d")
         self.pieces: list[Piece] = []
 
+    def catch_up(self) -> None:
+        """Take the steps that wait on its tray."""
+        if self.seat is None or (position := self.position) is None:
+            return
+        tray, place = self.seat
+        if (first := self.dealt) < (last := tray.filled):
+            if not position.buffered_steps:
+                self.observations += position.observation
+            self.observations += tray.rows[place, first:last].data
+            self.actions += tray.actions[place, first:last].data
+            self.rewards.frombytes(tray.rewards[place, first:last].tobytes())
+            position.observation = tray.rows[place, last - 1].tobytes()
+            position.buffered_steps += last - first
+        self.dealt = last
+
+    def leave_seat(self) -> None:
+        """Catch up, and take no more steps from the tray."""
+        self.catch_up()
+        self.seat = None
+
     def truncate(self) -> bool:
         """End any open episode, and return whether it had steps."""
+        self.leave_seat()
         position = self.position
         if had_steps := bool(position and (position.batched_steps or position.buffered_steps)):
             assert position is not None
@@ -63,6 +89,7 @@ class Lane:
 
     def cut(self, ending: "Ending.ValueType" = ENDING_UNSPECIFIED, achieved: bool = False) -> None:
         """Make a piece of the open episode's buffered steps."""
+        self.catch_up()
         position = self.position
         if position is None or not (position.buffered_steps or ending):
             return
@@ -107,7 +134,7 @@ class Batcher:
         self.outbox = Outbox(connection, self.run.ref, self.id, self._collect, self.linger)
         self.steps = self._episodes = 0
         for lane in self.lanes:
-            lane.position = None
+            lane.position = lane.seat = None
             lane.empty()
 
     def _collect(self) -> None:
@@ -120,6 +147,15 @@ class Batcher:
         """Return an id that no other episode of these lanes has."""
         self._episodes += 1
         return str(self._episodes)
+
+    def count(self, steps: int) -> None:
+        """Note that the lanes have gained some steps, and see that they will be sent."""
+        if not self.steps:
+            self.outbox.wake()
+        self.steps += steps
+        if self.steps >= self.capacity:
+            self.seal()
+            self.outbox.wake(urgent=True)
 
     def seal(self) -> None:
         """Move all the lanes' steps to the outbox as one batch."""
@@ -154,6 +190,36 @@ class Batcher:
         pack(rewards, request.batch.rewards)
         size = rows.nbytes + actions.nbytes + rewards.nbytes + PIECE_BYTES * len(pieces)
         self.outbox.put(request, size)
+
+
+class Tray:
+    """Steps that many lanes took at once. They wait here, so that no step is handled alone."""
+
+    def __init__(self, batcher: Batcher, places: int) -> None:
+        self.batcher, self.filled = batcher, 0
+        observations, actions = batcher.run.observations, batcher.run.actions
+        shape = places, min(_TRAY_STEPS, batcher.capacity // places + 1)
+        self.rows = np.empty((*shape, observations.width), observations.dtype)
+        self.actions = np.empty((*shape, actions.width), actions.dtype)
+        self.rewards = np.empty(shape)
+
+    def add(self, actions: AnyArray, rewards: AnyArray, rows: AnyArray, seated: int) -> None:
+        """Record a step that ends nothing, for each lane with a seat. The rows are checked."""
+        with self.batcher.lock:
+            if self.filled == self.rewards.shape[1]:
+                for lane in self.batcher.lanes:
+                    if lane.seat and lane.seat[0] is self:
+                        lane.catch_up()
+                        lane.dealt = 0
+                self.filled = 0
+            step = self.filled
+            self.actions[:, step], self.rewards[:, step], self.rows[:, step] = (
+                actions,
+                rewards,
+                rows,
+            )
+            self.filled += 1
+            self.batcher.count(seated)
 
 
 _BATCHERS: WeakSet[Batcher] = WeakSet()

@@ -234,10 +234,8 @@ class Layout:
         if block.dtype != dtype:
             with np.errstate(invalid="ignore", over="ignore"):
                 cast = block.astype(dtype)
-        exact = dtype.kind == "f" or np.can_cast(block.dtype, dtype) or bool((cast == block).all())
-        if not cast.size or (
-            exact and leaf.low.max() <= cast.min() and cast.max() <= leaf.high.min()
-        ):
+        exact = cast is block or dtype.kind == "f" or bool((cast == block).all())
+        if not cast.size or (exact and leaf.holds(cast)):
             return cast
         if dtype.kind == "f" and not bounded:
             good = np.isfinite(cast)

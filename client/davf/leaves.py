@@ -4,6 +4,7 @@ import math
 import struct
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from operator import le
 from typing import Any
 
@@ -26,6 +27,21 @@ class Leaf:
     shape: tuple[int, ...]
     low: AnyArray
     high: AnyArray
+
+    def holds(self, numbers: AnyArray) -> bool:
+        """Whether numbers of the leaf's type are all within even its narrowest bounds."""
+        if self._narrowest is None:
+            return True
+        least, most = self._narrowest
+        return bool(
+            least <= np.minimum.reduce(numbers, None) and np.maximum.reduce(numbers, None) <= most
+        )
+
+    @cached_property
+    def _narrowest(self) -> tuple[Any, Any] | None:
+        dtype, bounds = self.low.dtype, (self.low.max(), self.high.min())
+        is_free = dtype.kind in "iu" and bounds == (np.iinfo(dtype).min, np.iinfo(dtype).max)
+        return None if is_free else bounds
 
 
 def leaves_of(space: Space, path: tuple[int | str, ...] = ()) -> Iterator[Leaf]:
@@ -98,12 +114,10 @@ def quick_encoder(space: Space, leaves: Iterator[Leaf], dtype: np.dtype[Any]) ->
 
 def _bounds_check(leaf: Leaf) -> Callable[[AnyArray], bool]:
     """Return the cheapest test that shows an array of a leaf's type to be within its bounds."""
-    dtype, least, most = leaf.low.dtype, leaf.low.max(), leaf.high.min()
-    if dtype.kind in "iu" and (least, most) == (np.iinfo(dtype).min, np.iinfo(dtype).max):
-        return lambda _: True
     if len(leaf.low) > _SHORT_ROW:
-        return lambda array: bool(least <= array.min() and array.max() <= most)
-    if dtype.kind == "f" and -least == most == np.finfo(dtype).max:
+        return leaf.holds
+    dtype = leaf.low.dtype
+    if dtype.kind == "f" and -leaf.low.max() == leaf.high.min() == np.finfo(dtype).max:
         return lambda array: math.isfinite(sum(array.ravel().tolist()))
     lows, highs = leaf.low.tolist(), leaf.high.tolist()
 

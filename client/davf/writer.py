@@ -9,7 +9,7 @@ import numpy as np
 from davf import limits
 from davf.arrays import AnyArray
 from davf.batch import check_counts, check_rewards
-from davf.batcher import PIECE_BYTES, Batcher, Lane, Position
+from davf.batcher import PIECE_BYTES, Batcher, Lane, Position, Tray
 from davf.errors import DavfError, InvalidInput, LimitExceeded
 from davf.limits import LARGEST_REWARD
 from davf.transport.outbox import LINGER_SECONDS
@@ -64,7 +64,8 @@ class Writer:
     @property
     def has_room(self) -> bool:
         """Whether recording can go on without waiting for the network."""
-        return self._batcher.outbox.unsent_bytes < _CAPACITY_BYTES * len(self._batcher.lanes)
+        outbox, capacity = self._batcher.outbox, _CAPACITY_BYTES * len(self._batcher.lanes)
+        return not outbox.refusal and outbox.unsent_bytes < capacity
 
     def reset(self, observation: Any) -> None:
         """Begin an episode. One that is still open counts as truncated."""
@@ -105,10 +106,10 @@ class Writer:
         if not lane.rewards:  # Once a batch is often enough.
             self._admit()
         with batcher.lock:
+            if lane.seat:
+                lane.leave_seat()
             if not position.buffered_steps:
                 lane.observations += position.observation
-            if not batcher.steps:
-                batcher.outbox.wake()
             lane.observations += row
             lane.actions += action_row
             lane.rewards.append(reward)
@@ -120,10 +121,7 @@ class Writer:
                 lane.reports, position.succeeding = True, bool(success)
             if ending or achieved:
                 lane.cut(ending, achieved)
-            batcher.steps += 1
-            if batcher.steps >= batcher.capacity:
-                batcher.seal()
-                batcher.outbox.wake(urgent=True)
+            batcher.count(1)
 
     def add_episode(
         self, observations: Any, actions: Any, rewards: Any, terminated: bool = True
@@ -176,6 +174,24 @@ class Writer:
             self._batcher.put(rows, action_rows, rewards, pieces)
         self._batcher.outbox.wake(urgent=True)
 
+    def seat(self, tray: Tray | None, place: int, places: int) -> Tray | None:
+        """Take the open episode's next steps from a tray of so many places, until `unseat`.
+
+        Return that tray, which is new unless one was given, or None if it cannot be done.
+        """
+        batcher, lane = self._batcher, self._lane
+        tray = tray or Tray(batcher, places)
+        with batcher.lock:
+            if tray.batcher is not batcher or not lane.position or lane.position.succeeding:
+                return None
+            lane.seat, lane.dealt = (tray, place), tray.filled
+        return tray
+
+    def unseat(self) -> None:
+        """Take no more steps from the tray."""
+        with self._batcher.lock:
+            self._lane.leave_seat()
+
     def flush(self, timeout: float | None = None) -> None:
         """Block until everything so far is durable. If it raises, nothing is dropped."""
         self._batcher.outbox.drain(seconds(self.timeout if timeout is None else timeout, "timeout"))
@@ -211,7 +227,7 @@ class Writer:
         """Raise if more cannot be taken; wait first if that may help."""
         if self.closed:
             raise InvalidInput("the writer is closed; take a new one from run.writer()")
-        if self._batcher.outbox.refusal or not self.has_room:
+        if not self.has_room:
             self.flush()
 
     def _append(
@@ -224,7 +240,4 @@ class Writer:
             lane.actions += np.ascontiguousarray(actions).data
             lane.rewards.frombytes(rewards.tobytes())
             lane.pieces += pieces
-            batcher.steps += len(rewards)
-            if full := batcher.steps >= batcher.capacity:
-                batcher.seal()
-        batcher.outbox.wake(urgent=full)
+            batcher.count(len(rewards))

@@ -64,7 +64,7 @@ class DiffuseCritic(RecordingCallback):
         self._due = 0 if self._status.goals > self._used_goals else self.num_timesteps + 1
 
     def _on_step(self) -> bool:
-        if self._left and any(self._status.profile.is_gain(*step) for step in self._record()):
+        if self._left and self._status.profile.is_gain(*self._record()).any():
             self._due = 0
         return True
 

@@ -3,17 +3,19 @@
 from typing import Any
 
 import numpy as np
-import torch
 from gymnasium import spaces
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.policies import ActorCriticPolicy
 from stable_baselines3.common.vec_env import VecNormalize
 
+from davf.arrays import Bools, Floats
 from davf.errors import InvalidInput
 from davf.layout import Layout
 from davf.run import Run
+from davf.wrappers.copies import Copies
 from davf.wrappers.feed import Feed
 from davf.wrappers.recorder import Recorder
+from davf.wrappers.vec_env import endings
 
 _COUNT_STEPS = 1024  # Rollouts may be a few steps long, and each count costs a disk sync.
 
@@ -62,6 +64,7 @@ class RecordingCallback(BaseCallback):
         self._uncounted = _COUNT_STEPS
         # Each sends only when it is flushed, so that the order of their steps never varies.
         self._recorders = [Recorder(self._feed, linger=None) for _ in range(self.model.n_envs)]
+        self._copies = Copies(self._recorders)
         self._first = self._scaled.get_original_obs() if self._scaled else None
 
     def _on_rollout_end(self) -> None:
@@ -81,24 +84,23 @@ class RecordingCallback(BaseCallback):
         for recorder in self._recorders:
             recorder.close()
 
-    def _record(self) -> list[tuple[float, bool]]:
-        """Record a step of each environment. Return its reward, and whether it ended the task."""
-        step, normaliser, results = self.locals, self._normaliser, []
+    def _record(self) -> tuple[Floats, Bools]:
+        """Record a step of each environment. Return the rewards, and which ended their task."""
+        step, normaliser = self.locals, self._normaliser
         observations = self._scaled.get_original_obs() if self._scaled else step["new_obs"]
         rewards = normaliser.get_original_reward() if normaliser else step["rewards"]
-        for index, recorder in enumerate(self._recorders):
-            if not recorder.in_episode:
-                first = step["obs_tensor"] if self._first is None else self._first
-                recorder.reset(_pick(first, index))
-            observation, info = _pick(observations, index), step["infos"][index]
-            done, cut = bool(step["dones"][index]), info.get("TimeLimit.truncated", False)
-            action, ends = step["clipped_actions"][index], (done and not cut, done and cut)
-            last = self._last_of(info) if done else observation
-            results.append((recorder.step(action, (last, rewards[index], *ends, info)), ends[0]))
-            if done:
-                recorder.reset(observation)
-        self._uncounted += len(results)
-        return results
+        if not self._recorders[0].in_episode:
+            self._copies.reset(
+                _as_numpy(step["obs_tensor"]) if self._first is None else self._first
+            )
+        infos = [
+            {**info, "terminal_observation": self._last_of(info)} if done else info
+            for info, done in zip(step["infos"], step["dones"].tolist(), strict=True)
+        ]
+        terminated, truncated = endings(step["dones"], infos)
+        outcome = observations, rewards, terminated, truncated, infos
+        self._uncounted += len(infos)
+        return self._copies.step(step["clipped_actions"], outcome), terminated
 
     def _flush(self) -> Run:
         assert self.run is not None
@@ -124,7 +126,7 @@ def _rounded(space: spaces.Space[Any], observation: Any) -> Any:
     return np.rint(observation) if np.issubdtype(space.dtype, np.integer) else observation
 
 
-def _pick(batch: Any, index: int) -> Any:
+def _as_numpy(batch: Any) -> Any:
     if isinstance(batch, dict):
-        return {key: _pick(part, index) for key, part in batch.items()}
-    return batch[index].cpu().numpy() if isinstance(batch, torch.Tensor) else batch[index]
+        return {key: _as_numpy(part) for key, part in batch.items()}
+    return batch.cpu().numpy()

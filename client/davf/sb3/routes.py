@@ -62,7 +62,7 @@ class FollowRoutes(RecordingCallback):
             self._played = max(_SHORTEST_GAP, vars(self.model)["n_steps"] * self.model.n_envs)
 
     def _on_step(self) -> bool:
-        self._played += len(self._record())
+        self._played += len(self._record()[0])
         return True
 
     def _on_rollout_start(self) -> None:

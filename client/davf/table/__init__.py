@@ -4,7 +4,6 @@ import os
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from operator import mul
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -19,7 +18,8 @@ from davf.layout import Layout
 from davf.records import TableInfo
 from davf.table import wire
 from davf.table.exact import ExactLookup, keys_of
-from davf.table.history import follow, novelty, positions
+from davf.table.follower import ExactFollower, Follower, NearestFollower
+from davf.table.history import novelty, positions
 from davf.table.nearest import NearestLookup
 from davf.table.network import Network
 from davf.thumbnails import Thumbnails
@@ -137,14 +137,17 @@ class Table:
         shaped = paid + self.info.gamma * np.where(np.ravel(terminated), 0.0, after) - before
         return shaped.reshape(np.shape(rewards))[()]
 
-    def follow(self) -> Callable[[Any], float]:
+    def follow(self) -> Follower:
         """Return a function from each observation of one episode, in turn, to its potential.
 
         It is quicker than `potential`, and keeps track of the episode for a table with history.
         """
         if self.trained:
-            return lambda observation: float(self.potential(observation).item())
-        return self._follow_exact() if self.nearest is None else self._follow_nearest()
+            return Follower(self)
+        if self.nearest is None:
+            return ExactFollower(self, self._rate_key)
+        assert isinstance(self._lookup, NearestLookup)
+        return NearestFollower(self, self._lookup)
 
     def evaluate(
         self, rows: AnyArray, episode: bool = False
@@ -240,31 +243,6 @@ class Table:
                 blend[~shares.known] = column[-1]
             results.append(blend)
         return results
-
-    def _follow_exact(self) -> Callable[[Any], float]:
-        layout, rate = self.observations, self._rate_key
-        advance = novelty(self.episodic) if self.episodic else lambda _: 0.0
-
-        def potential(seen: Any) -> float:
-            key = layout.encode(seen) if layout.whole else keys_of(layout.row(seen)[None])[0]
-            return rate(key) + advance(key)
-
-        return potential
-
-    def _follow_nearest(self) -> Callable[[Any], float]:
-        lookup, row_of, thumbnails = self._lookup, self.observations.row, self.thumbnails
-        assert not isinstance(lookup, ExactLookup)
-        advance = follow(self.history) if self.history else None
-        of_node, anywhere = self.node_potentials.item, lookup.rule.extrapolates
-
-        def potential(seen: Any) -> float:
-            row = thumbnails.shrink(row_of(seen)[None])[0] if thumbnails else row_of(seen)
-            nodes, weights, known = lookup.share_one(advance(row) if advance else row)
-            if not (known or anywhere):
-                return self.default_potential
-            return float(sum(map(mul, weights, map(of_node, nodes))) / sum(weights))
-
-        return potential
 
     def _encode(self, rows: AnyArray) -> AnyArray:
         return self.thumbnails.shrink(rows) if self.thumbnails else rows

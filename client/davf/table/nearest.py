@@ -16,7 +16,8 @@ if TYPE_CHECKING:
 
 _BLOCK = 1 << 20  # The most numbers in a temporary array.
 _TREE_WIDTH = 8  # In more dimensions, a matrix product beats a tree of few nodes.
-_FEW_NODES = 4096
+_FEW_NODES, _FEW_ROWS = 4096, 64
+_FARTHEST = 1e5  # Beyond this, the squares of nodes drown the differences between them.
 _SIGHTED = 32  # So many of the nearest nodes may stand in for those behind a wall.
 
 
@@ -51,6 +52,8 @@ class NearestLookup:
 
     def search(self, rows: AnyArray, count: int) -> tuple[Floats, Ints]:
         """Return the distances and the indices of each row's nearest nodes, nearest first."""
+        if len(rows) <= _FEW_ROWS and count <= self._count and self._products is not None:
+            return self._search_few(self._place(rows), count)
         distances, nodes = np.empty((len(rows), count)), np.empty((len(rows), count), np.intp)
         step = max(1, _BLOCK // max(count * len(self._scales), min(len(self._points), _FEW_NODES)))
         for start in range(0, len(rows), step):
@@ -61,6 +64,8 @@ class NearestLookup:
     def in_sight(self, rows: AnyArray, count: int) -> tuple[Floats, Ints]:
         """As `search`, but nodes behind a wall come after the others."""
         distances, nodes = self.search(rows, count)
+        if not self.walls.near:
+            return distances, nodes
         if len(walled := np.flatnonzero(self.walls.hide(rows, nodes).any(axis=1))):
             apart, others = self.search(rows[walled], max(count, self._sighted))
             hidden = self.walls.hide(rows[walled], others)
@@ -76,7 +81,7 @@ class NearestLookup:
         weights = distances[:, -1:] - distances[:, :used]
         weights[weights[:, 0] == 0] = 1
         weights /= weights.sum(axis=1, keepdims=True)
-        return Shares(nodes[:, :used], weights, distances[:, 0], distances[:, 0] <= self.rule.reach)
+        return Shares(nodes[:, :used], weights, distances[:, 0], distances[:, 0] <= self._reach)
 
     def share_one(self, row: AnyArray) -> tuple[list[int], list[float], bool]:
         """Return one row's nodes, weights in proportion, and whether it is known.
@@ -102,17 +107,29 @@ class NearestLookup:
         return shares.nodes[0].tolist(), shares.weights[0].tolist(), bool(shares.known[0])
 
     def _place(self, rows: AnyArray) -> Floats:
-        points: Floats = np.clip((rows - self._origin) * self._scales, -1e100, 1e100)
-        return points
+        points: Floats = (rows - self._origin) * self._scales
+        return np.minimum(np.maximum(points, -1e100, out=points), 1e100, out=points)
 
     def _search(self, points: Floats, count: int) -> tuple[Floats, Ints]:
         if self.rule.power < 1:
             return self._search_fractional(points, count, 4 * count)
-        if (len(points) == 1 or points.shape[1] > _TREE_WIDTH) and self._products is not None:
+        if points.shape[1] > _TREE_WIDTH and self._products is not None:
             squares = points @ self._products.T
             squares += self._norms
             return self._rank(points, np.argpartition(squares, count - 1, axis=1)[:, :count], count)
         return self._query(points, count, self.rule.power)
+
+    def _search_few(self, points: Floats, count: int) -> tuple[Floats, Ints]:
+        """A vector environment asks at every step, so this makes as few calls as it can."""
+        assert self._products is not None
+        ranks = points @ self._products.T
+        ranks += self._norms
+        nodes, each = np.empty((count, len(points)), np.intp), np.arange(len(points))
+        for nearest in nodes:
+            ranks[each, ranks.argmin(axis=1, out=nearest)] = np.inf
+        gaps = self._points.take(nodes, axis=0) - points
+        # Rounding may have put two nodes that are all but equally near in the wrong order.
+        return np.maximum.accumulate(np.sqrt(np.vecdot(gaps, gaps))).T, nodes.T
 
     def _search_fractional(self, points: Floats, count: int, tried: int) -> tuple[Floats, Ints]:
         """Trees need a power of 1 or more, but no distance is below the Manhattan one."""
@@ -146,6 +163,7 @@ class NearestLookup:
     def _products(self) -> Floats | None:
         """Times a point, its cross terms with each node; None where a tree must be searched."""
         is_quick = self.rule.power == 2 and 1 < len(self._points) <= _FEW_NODES
+        is_quick = is_quick and self._norms.max() < _FARTHEST**2
         return np.asfortranarray(-2 * self._points) if is_quick else None
 
     @cached_property

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from typing import Any
 
-import gymnasium as gym
+from gymnasium.envs.registration import EnvSpec
 
 from davf.run import Run
 from davf.table import Table
@@ -55,9 +55,8 @@ class Shaped:
         self._shaping.frozen = frozen
 
 
-def task_of(env: gym.Env[Any, Any] | gym.vector.VectorEnv[Any, Any, Any]) -> str:
+def task_of(spec: EnvSpec | None, env: Any) -> str:
     """Return a word that can begin a run's name, then what tells this task from its variants."""
-    spec = env.unwrapped.spec
     name = re.sub(r"[^A-Za-z0-9-]", "", spec.name if spec else type(env.unwrapped).__name__)
     variant = re.sub(r" at 0x[0-9a-f]+", "", repr(spec.kwargs)) if spec else ""
     return f"{name[:40] or 'env'} {spec and spec.id} {variant}"

@@ -113,7 +113,7 @@ class Feed:
         if run and not observe:
             self.check_fits(Layout.of(spaces[0]), f"run {run.name!r}", "the environment")
         Layout.of(spaces[1], "action")
-        self._spaces, self._task, self._profile = spaces, task, check_profile(profile)
+        self.spaces, self._task, self._profile = spaces, task, check_profile(profile)
         view = getattr(observe, "__qualname__", type(observe))
         self.siblings = Siblings.here(f"{task} {spaces} {gamma} {view}")
         self.temporary = False
@@ -230,7 +230,7 @@ class Feed:
         return run
 
     def _run_spaces(self, seen: Any) -> tuple[Space, Space]:
-        observations, actions = self._spaces
+        observations, actions = self.spaces
         return space_of(seen) if self.observe else unbounded(observations), unbounded(actions)
 
     def _join(self, address: str, name: str) -> Run:

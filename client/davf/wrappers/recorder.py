@@ -1,8 +1,10 @@
 """Records the episodes of one environment, whether it stands alone or in a vector."""
 
+import math
 from typing import Any
 
 from davf.errors import InvalidInput
+from davf.table.follower import Follower
 from davf.wrappers.feed import Feed
 from davf.wrappers.values import fitted, number, success_in
 from davf.writer import Writer
@@ -13,6 +15,11 @@ Step = tuple[Any, Any, Any, Any, Any]
 
 class Recorder:
     """Writes every step to a feed's run, and waits for the server rather than lose one."""
+
+    follower: Follower | None = None
+    """Gives the open episode's potentials, if its rewards are shaped."""
+    potential = discount = 0.0
+    """The potential of the latest observation, and the γ by which the next is discounted."""
 
     def __init__(self, feed: Feed, **settings: Any) -> None:
         """`settings` are the writer's."""
@@ -37,6 +44,19 @@ class Recorder:
         self._write(action, paid, self._see(observation), terminated, truncated, success_in(info))
         self.in_episode = not (terminated or truncated)
         return paid
+
+    @property
+    def writer(self) -> Writer | None:
+        """The one that records the open episode, if any does."""
+        return self._writer
+
+    @property
+    def leeway(self) -> float:
+        """How many uneventful steps it may take in a batch, before it must take one alone."""
+        return math.inf
+
+    def catch_up(self, steps: int, earned: float, best: float) -> None:
+        """Note steps that it took in a batch, with the sum and the greatest of their rewards."""
 
     def flush(self) -> None:
         """Block until every step so far is durable."""

@@ -3,7 +3,7 @@
 import math
 import os
 import uuid
-from collections.abc import Callable
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -14,6 +14,7 @@ from davf.wrappers.feed import Feed, check_options
 from davf.wrappers.recorder import Recorder, Step
 from davf.wrappers.tables import FLUSH_SECONDS, RELABELLING, SHORTEST_GAP, Tables
 from davf.wrappers.values import fitted, number, success_in
+from davf.writer import Writer
 
 _LINGER_SECONDS = 1.0  # Each call costs the learner time, and a refresh flushes anyway.
 _LONG_EPISODE = 1000  # It may never end, so from here on it takes up tables as they come.
@@ -48,6 +49,13 @@ class Shaping:
             self.feed.check_fits(self.table.observations, "the environment", "the table")
         check_options(self.options, self.feed.run, self.feed.layout)
 
+    @classmethod
+    def of(cls, feed: Feed, options: dict[str, Any], has_goals: bool = False) -> "Shaping":
+        """Take the wrapper's own settings from among the options of its diffusions."""
+        given = options.keys() & {"blocking", "frozen", "scale", "table"}
+        own = {name: options.pop(name) for name in given}
+        return cls(feed, options, has_goals=has_goals, **own)
+
     def offer(self, table: Table | None) -> None:
         """Take up a table, unless the one in use was given and knows more."""
         if table is None or table is self.table or self.feed.run is None:
@@ -76,13 +84,12 @@ class Shaper(Recorder):
         self._tables: Tables | None = None
         self._pid = os.getpid()
         self._table: Table | None = None
-        self._potential: Callable[[Any], float] | None = None
-        self._before = self._gamma = self._earned = 0.0
+        self._earned = 0.0
         self._recording = self._promising = False
         self._steps = self._counted = self._began = 0
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**super().__getstate__(), "_tables": None, "_table": None, "_potential": None}
+        return {**super().__getstate__(), "_tables": None, "_table": None, "follower": None}
 
     def reset(self, observation: Any) -> None:
         """Begin an episode, with the latest table."""
@@ -110,14 +117,11 @@ class Shaper(Recorder):
                 raise
             except DavfError:
                 self._recording = False
-            if self._tables and self._tables.exploring:
-                self._promising |= self._tables.profile.is_gain(shaped, bool(terminated))
-        self._earned += shaped
-        self._steps += 1
-        if self._potential is not None:
+        self.catch_up(1, shaped, shaped, bool(terminated))
+        if self.follower is not None:
             after = 0.0 if terminated else self._rate(seen)
-            shaped += self.shaping.scale * (self._gamma * after - self._before)
-            self._before = after
+            shaped += self.shaping.scale * (self.discount * after - self.potential)
+            self.potential = after
         if terminated or truncated:
             self.in_episode = False
             self.raw_return, self.length = self._earned, self._steps - self._began
@@ -130,6 +134,24 @@ class Shaper(Recorder):
                 self._take_up(seen)
         return shaped
 
+    @property
+    def writer(self) -> Writer | None:
+        """The one that records the open episode, if any does."""
+        return self._writer if self._recording else None
+
+    @property
+    def leeway(self) -> float:
+        """The steps before the next at which a long episode looks for a new table."""
+        earliest = max(self._steps, self._began + _LONG_EPISODE) + 1
+        return earliest + -earliest % SHORTEST_GAP - self._steps - 1
+
+    def catch_up(self, steps: int, earned: float, best: float, terminated: bool = False) -> None:
+        """Note some steps, with the sum and the greatest of their rewards."""
+        self._steps += steps
+        self._earned += earned
+        if self._recording and self._tables and self._tables.exploring:
+            self._promising |= self._tables.profile.is_gain(best, terminated)
+
     def flush(self) -> None:
         """Block until every recorded step is durable."""
         if self._writer is not None:
@@ -141,25 +163,26 @@ class Shaper(Recorder):
 
     def _take_up(self, seen: Any) -> None:
         """Shape with the latest table, from this observation on."""
-        shaping, self._table, self._potential = self.shaping, None, None
+        shaping, self._table, self.follower = self.shaping, None, None
         # Relabelled rewards are not shaped, and a learner that got both kinds would learn neither.
-        is_early = self.feed.inherited + self._steps < _WARM_UP
+        played = max(self.feed.inherited + self._steps, self._tables.steps if self._tables else 0)
+        is_early = played < _WARM_UP
         undecided = shaping.has_goals and not shaping.frozen and is_early
         if (table := shaping.table) is None or undecided or shaping.relabelled:
             return
         self._table = table
         if table.episodic or table.default_potential or table.node_potentials.any():
             # Only the learner's own discount keeps its best policy, whatever made the table.
-            self._potential, self._gamma = table.follow(), self.feed.gamma or table.info.gamma
-            self._before = self._rate(seen)
+            self.follower, self.discount = table.follow(), self.feed.gamma or table.info.gamma
+            self.potential = self._rate(seen)
 
     def _rate(self, seen: Any) -> float:
-        assert self._potential is not None
+        assert self.follower is not None
         assert self._table is not None
         try:
-            return self._potential(seen)
+            return self.follower(seen)
         except InvalidInput:
-            return self._potential(fitted(self._table.observations.space, seen))
+            return self.follower(fitted(self._table.observations.space, seen))
 
     def _record_reset(self, seen: Any) -> None:
         shaping, run = self.shaping, self.feed.open(seen)
@@ -204,3 +227,11 @@ class Shaper(Recorder):
                     if diffusion.table and diffusion.options.get("shaping"):
                         return run.table(series=diffusion.series)
         return None
+
+
+def label_infos(infos: Sequence[Any], rewards: Any, ended: Any, shapers: Sequence[Shaper]) -> None:
+    """Put the task's own rewards and returns in the infos of a vector's copies."""
+    for info, reward, done, shaper in zip(infos, rewards, ended, shapers, strict=True):
+        info["raw_reward"] = reward
+        if done:
+            info["raw_return"] = shaper.raw_return

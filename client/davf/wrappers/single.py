@@ -3,6 +3,7 @@
 import sys
 import time
 from collections.abc import Mapping
+from pkgutil import resolve_name
 from typing import Any
 
 import gymnasium as gym
@@ -22,22 +23,35 @@ Env = gym.Env[Any, Any]
 
 class _Wrapper(Recording, gym.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
     _for_vectors: type[Any]
+    _for_vec_envs: str
+    """By name, since it imports Stable-Baselines3."""
 
     def __new__(cls, env: Any = None, *arguments: Any, **keywords: Any) -> Any:
         if isinstance(env, gym.vector.VectorEnv):
             return cls._for_vectors(env, *arguments, **keywords)
+        if (sb3 := sys.modules.get("stable_baselines3.common.vec_env")) and isinstance(
+            env, sb3.VecEnv
+        ):
+            return resolve_name(f"davf.wrappers.vec_env:{cls._for_vec_envs}")(
+                env, *arguments, **keywords
+            )
         return super().__new__(cls)
 
     def _wrap(self, env: Env, run: Run | None, **arguments: Any) -> Feed:
         if not isinstance(env, gym.Env):
             raise InvalidInput(
-                f"{type(self).__name__} wraps a Gymnasium environment; got {env!r:.200}. With "
-                "Stable-Baselines3, wrap each copy: make_vec_env(..., wrapper_class=...)"
+                f"{type(self).__name__} wraps a Gymnasium environment, or a vector of them; "
+                f"got {env!r:.200}"
             )
         RecordConstructorArgs.__init__(self, _disable_deepcopy=True, run=run, **arguments)
         gym.Wrapper.__init__(self, env)
         spaces = env.observation_space, env.action_space
-        return Feed(task_of(env), spaces, run, **{key: arguments.get(key) for key in SETTINGS})
+        return Feed(
+            task_of(env.unwrapped.spec, env),
+            spaces,
+            run,
+            **{key: arguments.get(key) for key in SETTINGS},
+        )
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
@@ -58,7 +72,7 @@ class _Wrapper(Recording, gym.Wrapper[Any, Any, Any, Any], RecordConstructorArgs
 class RecordTransitions(_Wrapper):
     """Sends every step to a run and changes nothing. The arguments are as in `ShapeReward`."""
 
-    _for_vectors = VectorRecordTransitions
+    _for_vectors, _for_vec_envs = VectorRecordTransitions, "VecRecordTransitions"
 
     def __init__(
         self,
@@ -90,7 +104,7 @@ class ShapeReward(Shaped, _Wrapper):
 
     Φ is diffused novelty until a goal is found, then diffused reward. `info["raw_reward"]` is
     the environment's own reward, and an episode's last step also has `info["raw_return"]`.
-    Given a Gymnasium vector environment, this returns a `VectorShapeReward`.
+    Given a vector environment, Gymnasium's or Stable-Baselines3's, it returns one of that kind.
 
     Args:
         run: The run to feed. Default: a new one at `$DAVF_ADDRESS`, else on a private server.
@@ -108,7 +122,7 @@ class ShapeReward(Shaped, _Wrapper):
         options: For `Run.diffuse`, such as `method="gcn"`.
     """
 
-    _for_vectors = VectorShapeReward
+    _for_vectors, _for_vec_envs = VectorShapeReward, "VecShapeReward"
 
     def __init__(
         self,

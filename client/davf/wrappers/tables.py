@@ -35,7 +35,7 @@ class Tables:
         """One of each set that shares its batches, by their id."""
         self._run, self._options = run, options
         self._blocking, self._has_goals = blocking, has_goals
-        self._steps = self._asked_at = self._unready = 0
+        self.steps = self._asked_at = self._unready = 0
         self._thread: threading.Thread | None = None
         self.failure: DavfError | None = None
         self._warned = False
@@ -49,18 +49,18 @@ class Tables:
 
     def resume(self, steps: int) -> None:
         """If nothing has been counted yet, wait for a table of the steps that the run holds."""
-        if steps and not self._steps:
-            self._steps = steps
+        if steps and not self.steps:
+            self.steps = steps
             self._attempt([], due=True)
             self._report()
 
     def count(self, writer: Writer, steps: int, promising: bool) -> None:
         """Note some steps. `promising` says that they may have found a first goal."""
-        self._steps += steps
-        latest, gap = self.latest, min(_GROWTH * self._steps, _LONGEST_GAP)
+        self.steps += steps
+        latest, gap = self.latest, min(_GROWTH * self.steps, _LONGEST_GAP)
         # A large table takes long to fetch, and a few steps change little of it.
         gap = max(gap, SHORTEST_GAP, len(latest) // 4 if latest else 0)
-        due = self._steps - self._asked_at >= gap or promising
+        due = self.steps - self._asked_at >= gap or promising
         if self._blocking:
             # Flushing every episode fixes the order in which they arrive, and so the next table.
             needed = due or len(self.writers) > 1
@@ -79,7 +79,7 @@ class Tables:
     def _attempt(self, writers: list[Writer], due: bool) -> None:
         try:
             if due:
-                self._asked_at = self._steps
+                self._asked_at = self.steps
                 self._run.status()  # This fails at once where a flush would wait.
             for writer in writers:
                 writer.flush(FLUSH_SECONDS)

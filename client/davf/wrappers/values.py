@@ -24,9 +24,8 @@ def number(value: Any, what: str) -> float:
 def success_in(info: Mapping[str, Any]) -> bool | None:
     """Return what a step's info says of success, if it says anything."""
     said = info.get("is_success", info.get("success"))
-    if said is None or type(said) is bool:
-        return said
-    return bool(said) if np.size(said) == 1 else None
+    is_one = said is not None and (isinstance(said, int | np.generic) or np.size(said) == 1)
+    return bool(said) if is_one else None
 
 
 def fitted(space: Space, value: Any) -> Any:
