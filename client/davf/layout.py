@@ -2,7 +2,8 @@
 
 import reprlib
 from collections.abc import Mapping
-from functools import cached_property
+from functools import cached_property, reduce
+from operator import getitem
 from itertools import accumulate, pairwise
 from typing import Any
 
@@ -153,6 +154,21 @@ class Layout:
                 )
             blocks.append(self._cast(array.reshape(count, len(leaf.low)), leaf, bounded))
         return self._join(blocks), single
+
+    def batch(self, members: Any, count: int, *, bounded: bool = True) -> AnyArray:
+        """Return the rows of `count` members that a vector environment has batched, quickly."""
+        blocks = []
+        for leaf in self.leaves:
+            array = reduce(getitem, leaf.path, members)
+            fits = type(array) is np.ndarray and array.dtype == leaf.low.dtype
+            if not (fits and array.shape == (count, *leaf.shape) and leaf.holds(array)):
+                break
+            blocks.append(array.reshape(count, -1))
+        else:
+            return self._join(blocks)
+        if len(rows := self.rows(members, bounded=bounded)) != count:
+            raise InvalidInput(f"expected {count} {self.what}s; got {len(rows)}")
+        return rows
 
     def from_flat(self, numbers: AnyArray, *, bounded: bool = True) -> AnyArray:
         """Check and cast numbers that are laid out as rows already."""

@@ -5,6 +5,7 @@ import struct
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import cycle
 from operator import le
 from typing import Any
 
@@ -16,7 +17,7 @@ from davf.spaces import Space
 
 Encoder = Callable[[Any], bytes | None]
 
-_SHORT_ROW = 48  # Up to this width, plain Python checks one row faster than NumPy does.
+_FEW = 48  # Plain Python checks so many numbers faster than NumPy does.
 
 
 @dataclass(frozen=True)
@@ -28,20 +29,26 @@ class Leaf:
     low: AnyArray
     high: AnyArray
 
-    def holds(self, numbers: AnyArray) -> bool:
-        """Whether numbers of the leaf's type are all within even its narrowest bounds."""
-        if self._narrowest is None:
-            return True
-        least, most = self._narrowest
-        return bool(
-            least <= np.minimum.reduce(numbers, None) and np.maximum.reduce(numbers, None) <= most
-        )
-
     @cached_property
-    def _narrowest(self) -> tuple[Any, Any] | None:
-        dtype, bounds = self.low.dtype, (self.low.max(), self.high.min())
-        is_free = dtype.kind in "iu" and bounds == (np.iinfo(dtype).min, np.iinfo(dtype).max)
-        return None if is_free else bounds
+    def holds(self) -> Callable[[AnyArray], bool]:
+        """The cheapest test that proves rows of the leaf's type to be within its bounds.
+
+        Rows that fail it may yet be, and need a closer look.
+        """
+        dtype, least, most = self.low.dtype, self.low.max(), self.high.min()
+        if dtype.kind in "iu" and (least, most) == (np.iinfo(dtype).min, np.iinfo(dtype).max):
+            return lambda _: True
+        if dtype.kind == "f" and -least == most == np.finfo(dtype).max:
+            return lambda rows: math.isfinite(np.vdot(rows, rows))
+        lows, highs = self.low[:_FEW].tolist(), self.high[:_FEW].tolist()
+
+        def holds(rows: AnyArray) -> bool:
+            if rows.size > _FEW:
+                return bool(least <= rows.min() and rows.max() <= most)
+            numbers = rows.ravel().tolist()
+            return all(map(le, cycle(lows), numbers)) and all(map(le, numbers, cycle(highs)))
+
+        return holds
 
 
 def leaves_of(space: Space, path: tuple[int | str, ...] = ()) -> Iterator[Leaf]:
@@ -99,7 +106,7 @@ def quick_encoder(space: Space, leaves: Iterator[Leaf], dtype: np.dtype[Any]) ->
 
         return encode_number
 
-    shape, own, is_inside = leaf.shape, leaf.low.dtype, _bounds_check(leaf)
+    shape, own, is_inside = leaf.shape, leaf.low.dtype, leaf.holds
     widens = own != dtype
 
     def encode_array(member: Any) -> bytes | None:
@@ -112,17 +119,3 @@ def quick_encoder(space: Space, leaves: Iterator[Leaf], dtype: np.dtype[Any]) ->
     return encode_array
 
 
-def _bounds_check(leaf: Leaf) -> Callable[[AnyArray], bool]:
-    """Return the cheapest test that shows an array of a leaf's type to be within its bounds."""
-    if len(leaf.low) > _SHORT_ROW:
-        return leaf.holds
-    dtype = leaf.low.dtype
-    if dtype.kind == "f" and -leaf.low.max() == leaf.high.min() == np.finfo(dtype).max:
-        return lambda array: math.isfinite(sum(array.ravel().tolist()))
-    lows, highs = leaf.low.tolist(), leaf.high.tolist()
-
-    def is_inside(array: AnyArray) -> bool:
-        numbers = array.ravel().tolist()
-        return all(map(le, lows, numbers)) and all(map(le, numbers, highs))
-
-    return is_inside

@@ -127,7 +127,7 @@ def _normalised(arm: Callable[[Setup], Aid], setup: Setup) -> Aid:
     if setup.learner != PPO or not isinstance(space, spaces.Box):
         raise InvalidInput(f"only ppo normalises, and only a Box; got {setup.learner} and {space}")
     aid = arm(setup)
-    return Aid(aid.envs, {**aid.arguments, "normalise": {}})
+    return Aid(aid.envs, {**aid.arguments, "normalise": True})
 
 
 def _count(setup: Setup) -> Aid:

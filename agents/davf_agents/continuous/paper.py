@@ -1,22 +1,22 @@
 """The paper's continuous experiments, with its authors' learners as well as their diffusion."""
 
-import math
 from collections.abc import Sequence
 from functools import partial
+from itertools import count
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 import torch
-from stable_baselines3.common.callbacks import BaseCallback
 
+from davf import Table
 from davf.critic import fit_critic
 from davf.wrappers import RecordTransitions
 from davf_agents.continuous import algorithm1
 from davf_agents.continuous.actor_critic import ActorCritic, actor_critic
 from davf_agents.continuous.episodes import Env, Step, train
 from davf_agents.continuous.experiments import CAR, CHEETAH, curve, parse_arm
-from davf_agents.continuous.ppo import ppo
+from davf_agents.continuous.paper_ppo import BaselinesPPO
 from davf_agents.experiment.plan import Experiment, Outcome, Trial
 from davf_agents.runs import Runs
 
@@ -43,12 +43,12 @@ class _Diffuser(gym.Wrapper[Any, Any, Any, Any]):
         self._recorder = RecordTransitions(env, self._run)
         super().__init__(self._recorder)
         self._states: list[Any] = []
-        self.episodes = 0
+        self._episodes = 0
 
     def reset(self, **arguments: Any) -> tuple[Any, dict[str, Any]]:
-        if self.episodes % _EPISODES_A_GRAPH == 0:
+        if self._episodes % _EPISODES_A_GRAPH == 0:
             self._states.clear()
-        self.episodes += 1
+        self._episodes += 1
         observation, info = self.env.reset(**arguments)
         self._states.append(observation)
         return observation, info
@@ -58,35 +58,10 @@ class _Diffuser(gym.Wrapper[Any, Any, Any, Any]):
         self._states.append(step[0])
         return step
 
-    def diffuse(self) -> Any:
+    def diffuse(self) -> Table:
         self._recorder.flush()
         states = np.array(self._states)
         return self._run.diffuse(sources=states[:_LABELS], sinks=states[-_LABELS:], **self._options)
-
-
-class _AtFirstReward(BaseCallback):
-    """Fits PPO's critic to a diffusion in mid-rollout, as soon as an episode is first rewarded."""
-
-    def __init__(self, env: _Diffuser) -> None:
-        super().__init__()
-        self._env, self._episodes = env, set[int]()
-
-    def _on_step(self) -> bool:
-        rewarded = self.locals["rewards"][0] and not self.locals["dones"][0]
-        due = self._env.episodes not in self._episodes and len(self._episodes) < _DIFFUSIONS
-        if rewarded and due:
-            self._episodes.add(self._env.episodes)
-            policy: Any = self.model.policy
-            normaliser: Any = self.model.get_vec_normalize_env()
-            critic = torch.nn.ModuleList([policy.mlp_extractor.value_net, policy.value_net])
-            fit_critic(
-                policy.predict_values,
-                self._env.diffuse(),
-                torch.optim.Adam(critic.parameters(), 1e-3, eps=1e-5),
-                stretch=True,
-                encode=lambda states: policy.obs_to_tensor(normaliser.normalize_obs(states))[0],
-            )
-        return True
 
 
 def _drive(arm: str, runs: Runs, envs: Sequence[Env], seed: int) -> None:
@@ -106,13 +81,19 @@ def _drive(arm: str, runs: Runs, envs: Sequence[Env], seed: int) -> None:
 
 
 def _run(arm: str, runs: Runs, envs: Sequence[Env], seed: int) -> None:
-    [env], callback = envs, None
-    if arm == "algorithm1":
-        env = _Diffuser(env, runs, seed)
-        callback = _AtFirstReward(env)
-    scaling = {"norm_reward": False, "clip_obs": 5}
-    with _LimitEnds(env) as seen:
-        ppo([seen], seed, normalise=scaling, callback=callback, vf_coef=1, max_grad_norm=math.inf)
+    if arm == "plain":
+        return BaselinesPPO(envs[0], seed).learn(lambda: None)
+    with _Diffuser(envs[0], runs, seed) as env:
+        agent, made = BaselinesPPO(env, seed), count()
+
+        def teach() -> None:
+            if next(made) < _DIFFUSIONS:
+                # A step of its own, but the learner's moments.
+                adam = torch.optim.Adam(agent.critic.parameters(), 1e-3, eps=1e-5, fused=True)
+                adam.state = agent.adam.state
+                fit_critic(agent.critic, env.diffuse(), adam, stretch=True, encode=agent.inputs)
+
+        return agent.learn(teach)
 
 
 def _play(learner: Any, limit: dict[str, Any], trial: Trial, runs: Runs) -> Outcome:

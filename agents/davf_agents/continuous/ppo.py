@@ -1,9 +1,8 @@
 """Stable-Baselines3's PPO, with its stock hyperparameters."""
 
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import partial
-from typing import Any
 
 import torch
 from gymnasium import spaces
@@ -24,13 +23,12 @@ def ppo(
     seed: int,
     gamma: float = 0.99,
     optimism: float = 0.0,
-    normalise: Mapping[str, Any] | None = None,
+    normalise: bool = False,
     callback: BaseCallback | None = None,
-    **changes: Any,
 ) -> None:
     """Learn for ever. The critic starts out `optimism` higher than it would.
 
-    `normalise` holds the arguments of a `VecNormalize`, and `changes` go to PPO.
+    With `normalise`, observations and rewards are scaled by their running statistics.
     """
     observed, actions = envs[0].observation_space, envs[0].action_space
     parts = list(observed.values()) if isinstance(observed, spaces.Dict) else [observed]
@@ -42,13 +40,12 @@ def ppo(
     vector = DummyVecEnv([partial(envs.__getitem__, i) for i in range(len(envs))])
     model = PPO(
         "MultiInputPolicy" if isinstance(observed, spaces.Dict) else "MlpPolicy",
-        vector if normalise is None else VecNormalize(vector, gamma=gamma, **normalise),
+        VecNormalize(vector, gamma=gamma) if normalise else vector,
         n_steps=STEPS_PER_UPDATE // len(envs),
         policy_kwargs={"optimizer_kwargs": {"eps": 1e-5, "fused": True}},
         gamma=gamma,
         seed=seed,
         device="cpu",
-        **changes,
     )
     model.policy.value_net.bias.data += optimism
     try:

@@ -90,8 +90,8 @@ class NearestLookup:
         """
         if (products := self._products) is not None:
             point = (row - self._origin) * self._scales
-            ranks = products.dot(point)
-            ranks += self._norms  # The squared distances, less the point's own square.
+            ranks = products[:, :-1].dot(point)
+            ranks += self._norms
             walls, is_sure = self.walls, True
             if walls.near and (first := int(ranks.argmin())) in walls.near:
                 nodes, squares = _take_least(ranks + walls.shadow(first, row), self._count)
@@ -114,7 +114,7 @@ class NearestLookup:
         if self.rule.power < 1:
             return self._search_fractional(points, count, 4 * count)
         if points.shape[1] > _TREE_WIDTH and self._products is not None:
-            squares = points @ self._products.T
+            squares = points @ self._products.T[:-1]
             squares += self._norms
             return self._rank(points, np.argpartition(squares, count - 1, axis=1)[:, :count], count)
         return self._query(points, count, self.rule.power)
@@ -122,11 +122,12 @@ class NearestLookup:
     def _search_few(self, points: Floats, count: int) -> tuple[Floats, Ints]:
         """A vector environment asks at every step, so this makes as few calls as it can."""
         assert self._products is not None
-        ranks = points @ self._products.T
-        ranks += self._norms
-        nodes, each = np.empty((count, len(points)), np.intp), np.arange(len(points))
+        padded = np.ones((len(points), points.shape[1] + 1))
+        padded[:, :-1] = points
+        ranks = padded.dot(self._products.T)
+        nodes, starts = np.empty((count, len(points)), np.intp), np.arange(0, ranks.size, ranks.shape[1])
         for nearest in nodes:
-            ranks[each, ranks.argmin(axis=1, out=nearest)] = np.inf
+            ranks.put(ranks.argmin(1, nearest) + starts, np.inf)
         gaps = self._points.take(nodes, axis=0) - points
         # Rounding may have put two nodes that are all but equally near in the wrong order.
         return np.maximum.accumulate(np.sqrt(np.vecdot(gaps, gaps))).T, nodes.T
@@ -161,10 +162,13 @@ class NearestLookup:
 
     @cached_property
     def _products(self) -> Floats | None:
-        """Times a point, its cross terms with each node; None where a tree must be searched."""
+        """Times [*point, 1], each node's squared distance, less the point's own square.
+
+        It is None where a tree must be searched instead.
+        """
         is_quick = self.rule.power == 2 and 1 < len(self._points) <= _FEW_NODES
         is_quick = is_quick and self._norms.max() < _FARTHEST**2
-        return np.asfortranarray(-2 * self._points) if is_quick else None
+        return np.asfortranarray(np.c_[-2 * self._points, self._norms]) if is_quick else None
 
     @cached_property
     def _norms(self) -> Floats:

@@ -11,10 +11,10 @@ import numpy as np
 from gymnasium import spaces
 
 from davf.arrays import AnyArray, Floats, Ints
-from davf.batch import check_rewards
 from davf.batcher import Tray
 from davf.errors import InvalidInput
 from davf.layout import Layout
+from davf.limits import LARGEST_REWARD
 from davf.spaces import Space
 from davf.table.follower import Follower
 from davf.wrappers.recorder import Recorder, Step
@@ -120,15 +120,16 @@ class Copies:
         assert self._groups is not None
         run, count = self._feed.run, len(passed)
         layouts = [followers[0].table.observations for _, followers, _ in self._groups]
+        if not np.vdot(passed, passed) <= LARGEST_REWARD:
+            return False
         try:
-            check_rewards(passed, count)
             rows: dict[Layout, AnyArray] = {}
             if self._writers and run:
-                rows[run.observations] = _rows(run.observations, observations, count, True)
-                action_rows = _rows(run.actions, actions, count, True)
+                rows[run.observations] = run.observations.batch(observations, count)
+                action_rows = run.actions.batch(actions, count)
             for layout in {*layouts} - rows.keys():
-                rows[layout] = _rows(layout, observations, count, False)
-        except InvalidInput:
+                rows[layout] = layout.batch(observations, count, bounded=False)
+        except (InvalidInput, LookupError):
             return False
         if self._writers and run and self._tray:
             if not self._writers[0].has_room:
@@ -156,13 +157,6 @@ class Copies:
             (np.array([*own]), [*own.values()], riders[min(own)].discount)
             for own in groups.values()
         ]
-
-
-def _rows(layout: Layout, batch: Any, count: int, bounded: bool) -> AnyArray:
-    rows, single = layout.rows_of(batch, bounded=bounded)
-    if single or len(rows) != count:
-        raise InvalidInput(f"expected {count} {layout.what}s; got {len(rows)}")
-    return rows
 
 
 def _pick(space: Space, batch: Any, index: int) -> Any:
