@@ -45,6 +45,7 @@ EXPERIMENTS = {
     "generated-deep": Entry("generated.experiments:DEEP", "the same, with PPO and DQN"),
     "generated-routes": Entry("generated.experiments:ROUTES", "is FollowRoutes ever worse?"),
     "minigrid": Entry("levels.experiments:MINIGRID", "a new level every episode; needs minigrid"),
+    "minigrid-seconds": Entry("levels.experiments:SECONDS", "by the clock; use --workers 1"),
     "minigrid-race": Entry(
         "levels.experiments:RACE", "four agents on one of those, in two minutes"
     ),

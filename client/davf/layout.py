@@ -3,8 +3,8 @@
 import reprlib
 from collections.abc import Mapping
 from functools import cached_property, reduce
-from operator import getitem
 from itertools import accumulate, pairwise
+from operator import getitem
 from typing import Any
 
 import numpy as np

@@ -117,5 +117,3 @@ def quick_encoder(space: Space, leaves: Iterator[Leaf], dtype: np.dtype[Any]) ->
         return data
 
     return encode_array
-
-

@@ -51,9 +51,8 @@ class BaselinesPPO:
     ) -> tuple[AnyArray, AnyArray, AnyArray, AnyArray]:
         """Return a rollout's observations, actions, advantages and returns."""
         # Views of the weights let NumPy act, in a tenth of the time that torch takes.
-        *hidden, last = [
-            [p.detach().numpy() for p in layer.parameters()] for layer in self.actor[::2]
-        ]
+        arrays = [parameter.detach().numpy() for parameter in self.actor.parameters()]
+        *hidden, last = zip(arrays[::2], arrays[1::2], strict=True)
         width = self._log_width.detach().exp().numpy()
         actions = self._random.standard_normal((_ROLLOUT, len(width)), np.float32) * width
         seen = np.empty((_ROLLOUT + 1, len(self._observation)))
@@ -92,7 +91,7 @@ class BaselinesPPO:
         columns = inputs, taken, advantages, before, torch.tensor(returns, dtype=torch.float32)
         for _ in range(_EPOCHS):
             order = torch.randperm(_ROLLOUT)
-            batches = zip(*(column[order].split(_BATCH) for column in columns), strict=True)
+            batches = zip(*(torch.split(column[order], _BATCH) for column in columns), strict=True)
             for states, chosen, gain, old, target in batches:
                 ratio = (self._log_chances(states, chosen) - old).exp()
                 surrogate = torch.minimum(ratio * gain, ratio.clamp(1 - _CLIP, 1 + _CLIP) * gain)

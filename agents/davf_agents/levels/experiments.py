@@ -1,14 +1,17 @@
 """Who solves MiniGrid first. An arm is a name, then any settings, as in `bonus beta=0.005`."""
 
 import sys
+import time
 from contextlib import suppress
 from itertools import product
 from typing import Any
 
 from stable_baselines3.common.callbacks import BaseCallback
 
+from davf import Client
 from davf.options import decode_options
 from davf.sb3 import FollowRoutes
+from davf.transport.connection import Connection
 from davf.wrappers import ShapeReward
 from davf_agents.experiment.plan import Experiment, Outcome, Trial
 from davf_agents.levels.learner import ppo
@@ -47,6 +50,15 @@ def play(trial: Trial, runs: Runs) -> Outcome:
     return Outcome(score.solved, {"steps": score.steps, "wins": sum(score.wins)})
 
 
+def _time(trial: Trial, runs: Runs) -> Outcome:
+    """Count the seconds instead, with those of starting a server of the trial's own."""
+    started = time.perf_counter()
+    with Client(Connection(None, None, None, runs.client.connection.timeout)) as private:
+        outcome = play(trial, Runs(private, runs.name))
+        seconds = round(time.perf_counter() - started, 1)
+    return Outcome(outcome.score and seconds, outcome.details)
+
+
 def _experiment(cells: list[tuple[str, str]], seeds: range) -> Experiment:
     return Experiment(cells, seeds, play, "steps to solve")
 
@@ -72,6 +84,18 @@ MINIGRID = _experiment(
     [(task, arm) for task in TASKS for arm in ("routes", *_RIVALS.get(task, ()))]
     + list(product((_DOOR, _ROOMS), ("served", "served mixing=0"))),
     range(5),
+)
+
+SECONDS = Experiment(
+    [
+        (task, arm)
+        for task in (_DOOR, _ROOMS, _CORRIDOR)
+        for arm in ("routes", *_RIVALS[task])
+        if arm != "shaped"
+    ],
+    range(5),
+    _time,
+    "seconds to solve",
 )
 
 _BONUSES = (f"{m} beta={b} budget=150000" for m in ("E3B", "RND") for b in (0.0003, 0.0015, 0.007))

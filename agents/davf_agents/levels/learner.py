@@ -1,6 +1,7 @@
 """The one PPO that every arm uses. It has no memory."""
 
 from collections.abc import Sequence
+from copy import deepcopy
 from functools import partial
 from typing import Any
 
@@ -37,18 +38,20 @@ class _Features(BaseFeaturesExtractor):
         return features
 
 
+POLICY: dict[str, Any] = {
+    "features_extractor_class": _Features,
+    "normalize_images": False,
+    "net_arch": [64],
+    "optimizer_kwargs": {"eps": 1e-5, "fused": True},
+}
+
+
 def ppo(envs: Sequence[Env], seed: int) -> PPO:
     """Return a learner that has not begun."""
     # These, and the fused Adam, save time on so small a network and leave the algorithm alone.
     torch.set_num_threads(1)
     torch.set_flush_denormal(True)
     torch.distributions.Distribution.set_default_validate_args(False)
-    policy: dict[str, Any] = {
-        "features_extractor_class": _Features,
-        "normalize_images": False,
-        "net_arch": [64],
-        "optimizer_kwargs": {"eps": 1e-5, "fused": True},
-    }
     return PPO(
         "MlpPolicy",
         DummyVecEnv([partial(envs.__getitem__, i) for i in range(len(envs))]),
@@ -57,7 +60,7 @@ def ppo(envs: Sequence[Env], seed: int) -> PPO:
         batch_size=256,
         n_epochs=4,
         ent_coef=0.01,
-        policy_kwargs=policy,
+        policy_kwargs=deepcopy(POLICY),
         seed=len(envs) * seed,  # Copy i is seeded with i more, and no two trials may share one.
         device="cpu",
     )

@@ -1,6 +1,7 @@
 """Imitating a run's routes, as a callback."""
 
 from collections.abc import Mapping
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import Any
 
 import numpy as np
@@ -51,6 +52,7 @@ class FollowRoutes(RecordingCallback):
             )
         self.routes: Routes | None = None
         """The latest that were fetched."""
+        self._coming: Future[Routes] | None = None
         self._played = 0
 
     def _on_training_start(self) -> None:
@@ -65,11 +67,26 @@ class FollowRoutes(RecordingCallback):
         self._played += len(self._record()[0])
         return True
 
+    def _on_rollout_end(self) -> None:
+        """The server finds the routes while the learner updates."""
+        super()._on_rollout_end()
+        if self._played >= _SHORTEST_GAP:
+            thread = ThreadPoolExecutor(1, "davf-routes")
+            self._coming = thread.submit(self._flush().routes)
+            thread.shutdown(wait=False)
+
+    def _on_training_end(self) -> None:
+        if coming := self._coming:
+            self._coming = None
+            wait([coming])
+        super()._on_training_end()
+
     def _on_rollout_start(self) -> None:
         """Any later, and the rollout would be from another policy than the one it updates."""
         if self._played < _SHORTEST_GAP:
             return
-        self.routes = routes = self._flush().routes()
+        coming, self._coming = self._coming, None
+        self.routes = routes = coming.result() if coming else self._flush().routes()
         for _ in range(round(routes.lead * self._reuse * self._played / _BATCH)):
             self._imitate(routes)
         self._played = 0

@@ -125,7 +125,10 @@ class NearestLookup:
         padded = np.ones((len(points), points.shape[1] + 1))
         padded[:, :-1] = points
         ranks = padded.dot(self._products.T)
-        nodes, starts = np.empty((count, len(points)), np.intp), np.arange(0, ranks.size, ranks.shape[1])
+        nodes, starts = (
+            np.empty((count, len(points)), np.intp),
+            np.arange(0, ranks.size, ranks.shape[1]),
+        )
         for nearest in nodes:
             ranks.put(ranks.argmin(1, nearest) + starts, np.inf)
         gaps = self._points.take(nodes, axis=0) - points

@@ -91,7 +91,9 @@ def test_the_same_steps_are_recorded(client, name, monkeypatch, wrapper, tray):
         graph = run.graph()
         ends = graph.nodes[graph.tails, 0], graph.actions, graph.nodes[graph.heads, 0]
         edges = zip(*ends, graph.terminated, graph.counts, graph.reward_sums, strict=True)
-        return sorted(edges), sorted((e.steps, e.total_reward, e.terminated) for e in run.episodes())
+        return sorted(edges), sorted(
+            (e.steps, e.total_reward, e.terminated) for e in run.episodes()
+        )
 
     assert held(batched) == held(alone)
     assert batched.status().transitions == 320
