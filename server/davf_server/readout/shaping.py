@@ -98,13 +98,11 @@ def _optimum(problem: Problem, gains: Problem, hopeful: bool) -> Floats:
     far = np.average(steps, weights=starts) if starts.any() else steps.max()
     problem = replace(problem, gamma=min(problem.gamma, 1 - 1 / max(10, 2 * far)))
     returns = of_choices(problem, "reward")
-    values = roughly(returns, problem).plain
-    if not hopeful:
-        return _PROMISE * np.append(values, returns.default_value)
-    top = max(0, values.max())
-    hope = top + _COSTS * abs(problem.profile.step_reward)
-    values = roughly(with_hope(problem, returns, hope, hope), problem).plain
-    return _PROMISE * np.append(values, hope)
+    values, unknown = roughly(returns, problem).plain, returns.default_value
+    if hopeful:
+        unknown = max(0, values.max()) + _COSTS * abs(problem.profile.step_reward)
+        values = roughly(with_hope(problem, returns, unknown, unknown), problem).plain
+    return np.append(_PROMISE * values, _PROMISE * unknown)
 
 
 def _guidance(problem: Problem, gains: Floats, solution: Solution) -> Floats:
