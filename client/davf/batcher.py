@@ -203,7 +203,7 @@ class Tray:
         self.actions = np.empty((*shape, actions.width), actions.dtype)
         self.rewards = np.empty(shape)
 
-    def add(self, actions: AnyArray, rewards: AnyArray, rows: AnyArray, seated: int) -> None:
+    def add(self, actions: AnyArray, rewards: list[float], rows: AnyArray, seated: int) -> None:
         """Record a step that ends nothing, for each lane with a seat. The rows are checked."""
         with self.batcher.lock:
             if self.filled == self.rewards.shape[1]:

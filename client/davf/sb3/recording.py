@@ -100,7 +100,7 @@ class RecordingCallback(BaseCallback):
         terminated, truncated = endings(step["dones"], infos)
         outcome = observations, rewards, terminated, truncated, infos
         self._uncounted += len(infos)
-        return self._copies.step(step["clipped_actions"], outcome), terminated
+        return self._copies.step(step["clipped_actions"], outcome), np.array(terminated)
 
     def _flush(self) -> Run:
         assert self.run is not None

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from davf.arrays import AnyArray, Floats
+from davf.arrays import AnyArray
 from davf.table.exact import keys_of
 from davf.table.history import follow, novelty
 from davf.table.nearest import NearestLookup
@@ -23,11 +23,11 @@ class Follower:
 
     def __call__(self, observation: Any) -> float:
         """Return the next observation's potential."""
-        return float(self.together([self], self.table.observations.row(observation)[None])[0])
+        return self.together([self], self.table.observations.row(observation)[None])[0]
 
-    def together(self, followers: Sequence[Self], rows: AnyArray) -> Floats:
+    def together(self, followers: Sequence[Self], rows: AnyArray) -> list[float]:
         """Return the potential of the next row of each of this table's followers."""
-        return self.table.evaluate(rows)[1]
+        return list(map(float, self.table.evaluate(rows)[1]))
 
 
 class ExactFollower(Follower):
@@ -45,10 +45,10 @@ class ExactFollower(Follower):
             return super().__call__(observation)
         return self._rate(key := layout.encode(observation)) + self._novelty(key)
 
-    def together(self, followers: Sequence[Self], rows: AnyArray) -> Floats:
+    def together(self, followers: Sequence[Self], rows: AnyArray) -> list[float]:
         """Return the potential of the next row of each of this table's followers."""
         pairs = zip(followers, keys_of(rows), strict=True)
-        return np.array([self._rate(key) + follower._novelty(key) for follower, key in pairs])
+        return [self._rate(key) + follower._novelty(key) for follower, key in pairs]
 
 
 class NearestFollower(Follower):
@@ -70,7 +70,7 @@ class NearestFollower(Follower):
             return table.default_potential
         return float(sum(map(mul, weights, map(table.node_potentials.item, nodes))) / sum(weights))
 
-    def together(self, followers: Sequence[Self], rows: AnyArray) -> Floats:
+    def together(self, followers: Sequence[Self], rows: AnyArray) -> list[float]:
         """Return the potential of the next row of each of this table's followers."""
         table = self.table
         if table.thumbnails:
@@ -78,5 +78,6 @@ class NearestFollower(Follower):
         if table.history:
             rows = np.array([f._place(row) for f, row in zip(followers, rows, strict=True)])
         shares = self._lookup.share(rows)
-        blend: Floats = np.vecdot(shares.weights, table.node_potentials.take(shares.nodes))
-        return blend if self._anywhere else np.where(shares.known, blend, table.default_potential)
+        blends = np.vecdot(shares.weights, table.node_potentials.take(shares.nodes)).tolist()
+        pairs = zip(blends, shares.known.tolist(), strict=True)
+        return [own if known or self._anywhere else table.default_potential for own, known in pairs]

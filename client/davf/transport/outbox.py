@@ -139,8 +139,8 @@ class Outbox:
                 for _ in self._connection.stream("StreamTransitions", iter(requests), timeout):
                     self._acknowledge()
             elif count:
-                unary = pb.AddTransitionsRequest(run=self._run, batch=requests[0].batch)
-                self._connection.call("AddTransitions", unary, timeout)
+                # The two calls' requests have the same fields, so a large batch need not be copied.
+                self._connection.call("AddTransitions", requests[0], timeout)
                 self._acknowledge()
         except DavfError as error:
             self.refusal = None if isinstance(error, _OUTAGES) else error

@@ -1,19 +1,19 @@
 """Records and shapes the copies in a vector environment as one batch.
 
-Most steps end nothing, and a copy that takes one needs no attention of its own: it *rides*.
-Whenever anything else happens to it, its recorder catches up and takes that step alone.
+Most steps end nothing. A copy that takes such a step *rides*: the batch checks and records it, and
+finds its potential. Whenever anything else happens to a copy, its recorder takes that step alone.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import repeat
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
-from davf.arrays import AnyArray, Floats, Ints
+from davf.arrays import Floats
 from davf.batcher import Tray
 from davf.errors import InvalidInput
-from davf.layout import Layout
 from davf.limits import LARGEST_REWARD
 from davf.spaces import Space
 from davf.table.follower import Follower
@@ -25,22 +25,23 @@ _READ = ("final_obs", "is_success", "success")
 
 
 class Copies:
-    """The recorders of a vector, in any auto-reset mode. `scale` multiplies their potentials."""
+    """The recorders of a vector, in any auto-reset mode.
 
-    def __init__(self, recorders: Sequence[Recorder], scale: float = 1.0) -> None:
-        self._recorders, self._scale, self._feed = recorders, scale, recorders[0].feed
+    Right after a learner's own work, each call to NumPy is slow, so this keeps to lists.
+    """
+
+    def __init__(self, recorders: Sequence[Recorder]) -> None:
+        self._recorders, self._feed = recorders, recorders[0].feed
         self._clock = 0
         self._tray: Tray | None = None
-        self._riders: dict[int, int] = {}
-        """When each began to ride."""
-        self._due = np.zeros(len(recorders))
+        self._riders: dict[int, float] = {}
         """The time at which each must next be stepped alone."""
-        self._earned, self._best, self._potentials = np.zeros((3, len(recorders)))
         self._writers: list[Writer] = []
-        self._groups: list[tuple[Ints, list[Follower], float]] | None = None
+        self._groups: list[tuple[list[int], list[Follower]]] | None = None
+        """The riders that follow each table. It is worked out again when they change."""
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Copies, (self._recorders, self._scale)
+        return Copies, (self._recorders,)
 
     def reset(self, observations: Any, mask: Any = None) -> None:
         """Begin an episode in every copy, or in those that `mask` marks."""
@@ -50,7 +51,7 @@ class Copies:
                 recorder.reset(_pick(self._feed.spaces[0], observations, index))
 
     def halt(self) -> None:
-        """Have every recorder catch up, and take its next step alone."""
+        """Have every recorder take its next step alone."""
         for index in list(self._riders):
             self._alight(index)
         self._tray = None
@@ -58,14 +59,15 @@ class Copies:
     def step(self, actions: Any, step: Step) -> Floats:
         """Return the rewards to pass on. No transition joins one episode to the next."""
         observations, rewards, terminated, truncated, info = step
-        passed = np.array(rewards, np.float64).reshape(len(self._recorders))
-        eventful = np.logical_or(terminated, truncated).ravel() | (self._due <= self._clock)
-        alone = sorted({*eventful.nonzero()[0].tolist(), *_succeeding(info)})
+        paid, count = np.asarray(rewards), len(self._recorders)
+        passed, due, clock = paid.reshape(count).tolist(), self._riders.get, self._clock
+        events = zip(_listed(terminated), _listed(truncated), _successes(info), strict=False)
+        alone = [i for i, event in enumerate(events) if any(event) or due(i, 0) <= clock]
         for index in alone:
             self._alight(index)
         if self._riders and not self._ride(actions, observations, passed):
             self.halt()
-            alone = list(range(len(passed)))
+            alone = list(range(count))
         self._clock += 1
         for index in alone:
             ends = bool(terminated[index]), bool(truncated[index])
@@ -73,9 +75,9 @@ class Copies:
             observation = _pick(self._feed.spaces[0], observations, index)
             action = _pick(self._feed.spaces[1], actions, index)
             passed[index] = self._step_alone(
-                index, action, (observation, passed.item(index), *ends, own)
+                index, action, (observation, passed[index], *ends, own)
             )
-        return passed.reshape(np.shape(rewards))
+        return np.array(passed, np.float64).reshape(paid.shape)
 
     def _step_alone(self, index: int, action: Any, step: Step) -> float:
         observation, reward, terminated, truncated, info = step
@@ -99,64 +101,54 @@ class Copies:
             if not (tray := recorder.writer.seat(self._tray, index, len(self._recorders))):
                 return
             self._tray = tray
-        self._riders[index], self._groups = self._clock, None
-        self._due[index] = self._clock + recorder.leeway
-        self._earned[index], self._best[index] = 0.0, -np.inf
-        self._potentials[index] = recorder.potential
+        self._riders[index], self._groups = self._clock + recorder.leeway, None
 
     def _alight(self, index: int) -> None:
-        if (since := self._riders.pop(index, None)) is None:
-            return
-        recorder, self._groups, self._due[index] = self._recorders[index], None, 0
-        if recorder.writer:
-            recorder.writer.unseat()
-        recorder.catch_up(self._clock - since, self._earned.item(index), self._best.item(index))
-        recorder.potential = self._potentials.item(index)
+        if self._riders.pop(index, None) is not None:
+            self._groups = None
+            if writer := self._recorders[index].writer:
+                writer.unseat()
 
-    def _ride(self, actions: Any, observations: Any, passed: Floats) -> bool:
+    def _ride(self, actions: Any, observations: Any, passed: list[float]) -> bool:
         """Take the riders' step and shape `passed`, or do nothing if anything is amiss."""
-        if self._groups is None:
-            self._regroup()
-        assert self._groups is not None
-        run, count = self._feed.run, len(passed)
-        layouts = [followers[0].table.observations for _, followers, _ in self._groups]
-        if not np.vdot(passed, passed) <= LARGEST_REWARD:
+        groups = self._regroup() if self._groups is None else self._groups
+        run, count, rows = self._feed.run if self._writers else None, len(passed), {}
+        if not sum(map(abs, passed)) <= LARGEST_REWARD or (run and not self._writers[0].has_room):
             return False
         try:
-            rows: dict[Layout, AnyArray] = {}
-            if self._writers and run:
+            if run:
                 rows[run.observations] = run.observations.batch(observations, count)
                 action_rows = run.actions.batch(actions, count)
-            for layout in {*layouts} - rows.keys():
-                rows[layout] = layout.batch(observations, count, bounded=False)
+            for _, followers in groups:
+                if (layout := followers[0].table.observations) not in rows:
+                    rows[layout] = layout.batch(observations, count, bounded=False)
         except (InvalidInput, LookupError):
             return False
-        if self._writers and run and self._tray:
-            if not self._writers[0].has_room:
-                return False
+        if run and self._tray:
             self._tray.add(action_rows, passed, rows[run.observations], len(self._writers))
-        self._earned += passed
-        np.maximum(self._best, passed, out=self._best)
-        for (indices, followers, discount), layout in zip(self._groups, layouts, strict=True):
-            after = followers[0].together(followers, rows[layout].take(indices, axis=0))
-            passed[indices] += self._scale * (discount * after - self._potentials[indices])
-            self._potentials[indices] = after
+        potentials = [0.0] * count
+        for indices, followers in groups:
+            own = rows[followers[0].table.observations]
+            found = followers[0].together(followers, own if len(indices) == count else own[indices])
+            for index, potential in zip(indices, found, strict=True):
+                potentials[index] = potential
+        for index in self._riders:
+            passed[index] = self._recorders[index].pass_on(passed[index], potentials[index])
         return True
 
-    def _regroup(self) -> None:
-        """Sort the riders by their tables, of which each keeps one for a whole episode."""
-        riders = {index: self._recorders[index] for index in self._riders}
+    def _regroup(self) -> list[tuple[list[int], list[Follower]]]:
+        riders = {index: self._recorders[index] for index in sorted(self._riders)}
         self._writers = [writer for rider in riders.values() if (writer := rider.writer)]
         groups: dict[object, dict[int, Follower]] = {}
         for index, rider in riders.items():
             if rider.follower:
-                groups.setdefault((rider.follower.table, rider.discount), {})[index] = (
-                    rider.follower
-                )
-        self._groups = [
-            (np.array([*own]), [*own.values()], riders[min(own)].discount)
-            for own in groups.values()
-        ]
+                groups.setdefault(rider.follower.table, {})[index] = rider.follower
+        self._groups = [([*own], [*own.values()]) for own in groups.values()]
+        return self._groups
+
+
+def _listed(flags: Any) -> list[Any]:
+    return flags if isinstance(flags, list) else np.ravel(flags).tolist()
 
 
 def _pick(space: Space, batch: Any, index: int) -> Any:
@@ -167,12 +159,12 @@ def _pick(space: Space, batch: Any, index: int) -> Any:
     return batch[index]
 
 
-def _succeeding(info: Any) -> list[int]:
-    """Return the copies whose task may be saying that they have succeeded."""
+def _successes(info: Any) -> Iterable[Any]:
+    """Return, for each copy, whether its task may be saying that it has succeeded."""
     if isinstance(info, list | tuple):
-        return [index for index, own in enumerate(info) if success_in(own)]
-    said = info.get("is_success", info.get("success", ()))
-    return [index for index, own in enumerate(said) if success_in({"success": own})]
+        return [("is_success" in own or "success" in own) and success_in(own) for own in info]
+    said = info.get("is_success", info.get("success"))
+    return repeat(False) if said is None else [success_in({"success": own}) for own in said]
 
 
 def _info_of(info: dict[str, Any], index: int) -> dict[str, Any]:

@@ -18,8 +18,6 @@ class Recorder:
 
     follower: Follower | None = None
     """Gives the open episode's potentials, if its rewards are shaped."""
-    potential = discount = 0.0
-    """The potential of the latest observation, and the γ by which the next is discounted."""
 
     def __init__(self, feed: Feed, **settings: Any) -> None:
         """`settings` are the writer's."""
@@ -55,8 +53,9 @@ class Recorder:
         """How many uneventful steps it may take in a batch, before it must take one alone."""
         return math.inf
 
-    def catch_up(self, steps: int, earned: float, best: float) -> None:
-        """Note steps that it took in a batch, with the sum and the greatest of their rewards."""
+    def pass_on(self, reward: float, potential: float) -> float:
+        """Return the reward for the learner, of a step that a batch has recorded."""
+        return reward
 
     def flush(self) -> None:
         """Block until every step so far is durable."""

@@ -84,7 +84,7 @@ class Shaper(Recorder):
         self._tables: Tables | None = None
         self._pid = os.getpid()
         self._table: Table | None = None
-        self._earned = 0.0
+        self._before = self._gamma = self._earned = 0.0
         self._recording = self._promising = False
         self._steps = self._counted = self._began = 0
 
@@ -117,11 +117,8 @@ class Shaper(Recorder):
                 raise
             except DavfError:
                 self._recording = False
-        self.catch_up(1, shaped, shaped, bool(terminated))
-        if self.follower is not None:
-            after = 0.0 if terminated else self._rate(seen)
-            shaped += self.shaping.scale * (self.discount * after - self.potential)
-            self.potential = after
+        after = self._rate(seen) if self.follower and not terminated else 0.0
+        shaped = self.pass_on(shaped, after, bool(terminated))
         if terminated or truncated:
             self.in_episode = False
             self.raw_return, self.length = self._earned, self._steps - self._began
@@ -145,12 +142,16 @@ class Shaper(Recorder):
         earliest = max(self._steps, self._began + _LONG_EPISODE) + 1
         return earliest + -earliest % SHORTEST_GAP - self._steps - 1
 
-    def catch_up(self, steps: int, earned: float, best: float, terminated: bool = False) -> None:
-        """Note some steps, with the sum and the greatest of their rewards."""
-        self._steps += steps
-        self._earned += earned
+    def pass_on(self, reward: float, potential: float, terminated: bool = False) -> float:
+        """Count a recorded step that arrived at this potential, and return its shaped reward."""
+        self._steps += 1
+        self._earned += reward
         if self._recording and self._tables and self._tables.exploring:
-            self._promising |= self._tables.profile.is_gain(best, terminated)
+            self._promising |= self._tables.profile.is_gain(reward, terminated)
+        if self.follower is None:
+            return reward
+        before, self._before = self._before, potential
+        return reward + self.shaping.scale * (self._gamma * potential - before)
 
     def flush(self) -> None:
         """Block until every recorded step is durable."""
@@ -173,8 +174,8 @@ class Shaper(Recorder):
         self._table = table
         if table.episodic or table.default_potential or table.node_potentials.any():
             # Only the learner's own discount keeps its best policy, whatever made the table.
-            self.follower, self.discount = table.follow(), self.feed.gamma or table.info.gamma
-            self.potential = self._rate(seen)
+            self.follower, self._gamma = table.follow(), self.feed.gamma or table.info.gamma
+            self._before = self._rate(seen)
 
     def _rate(self, seen: Any) -> float:
         assert self.follower is not None

@@ -1,12 +1,12 @@
 """The wrappers of a Stable-Baselines3 vector environment. This module imports that library."""
 
 from collections.abc import Mapping, Sequence
+from operator import ne
 from typing import Any
 
-import numpy as np
 from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
 
-from davf.arrays import AnyArray, Bools, Floats
+from davf.arrays import AnyArray, Floats
 from davf.errors import InvalidInput
 from davf.run import Run
 from davf.wrappers.controls import Recording, Shaped, task_of
@@ -16,12 +16,15 @@ from davf.wrappers.recorder import Recorder
 from davf.wrappers.shaper import Shaper, Shaping, label_infos
 
 
-def endings(dones: AnyArray, infos: Sequence[Mapping[str, Any]]) -> tuple[Bools, Bools]:
+def endings(dones: AnyArray, infos: Sequence[Mapping[str, Any]]) -> tuple[list[bool], list[bool]]:
     """Return which copies have terminated, and which were truncated."""
-    truncated = np.zeros(len(dones), bool)
-    for index in dones.nonzero()[0].tolist():
-        truncated[index] = infos[index].get("TimeLimit.truncated", False)
-    return np.logical_xor(dones, truncated), truncated
+    if not any(ended := dones.tolist()):
+        return ended, ended
+    cut = [
+        done and bool(info.get("TimeLimit.truncated"))
+        for done, info in zip(ended, infos, strict=True)
+    ]
+    return list(map(ne, ended, cut)), cut
 
 
 class _VecWrapper(Recording, VecEnvWrapper):
@@ -80,7 +83,7 @@ class VecShapeReward(Shaped, _VecWrapper):
         self._shaping = Shaping.of(feed, options, env.has_attr("compute_reward"))
         self._shapers = [Shaper(self._shaping) for _ in range(self.num_envs)]
         self._recorders = self._shapers
-        self._copies = Copies(self._shapers, self._shaping.scale)
+        self._copies = Copies(self._shapers)
 
     def step_wait(self) -> Any:
         """Finish the step, record and shape it. Infos gain `raw_reward`, and `raw_return`."""

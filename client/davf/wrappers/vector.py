@@ -77,7 +77,7 @@ class VectorShapeReward(Shaped, _VectorWrapper):
         self._shaping = Shaping.of(feed, options)
         self._shapers = [Shaper(self._shaping) for _ in range(self.num_envs)]
         self._recorders = self._shapers
-        self._copies = Copies(self._shapers, self._shaping.scale)
+        self._copies = Copies(self._shapers)
 
     def step(self, actions: Any) -> Step:
         """Step, record and shape. `info` has `raw_reward` and, as episodes end, `raw_return`."""
