@@ -161,8 +161,9 @@ class Feed:
         """Return a new writer of the run. It shares its batches with those of other feeds."""
         run = self.open(seen)
         kind = id(run.client), run.id, settings
-        alike = (other for other, its in list(_KINDS.items()) if its == kind and not other.closed)
-        writer = Writer(run, **settings, beside=next(alike, None))
+        alike = (other for other, its in list(_KINDS.items()) if its == kind)
+        beside = next((other for other in alike if other.has_room and not other.closed), None)
+        writer = Writer(run, **settings, beside=beside)
         _KINDS[writer] = kind
         self._hold().callback(_part, writer, self.temporary)
         return writer
