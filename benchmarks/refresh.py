@@ -12,7 +12,6 @@ from benchmarks.timing import Benchmark, Row, Timing, measure
 from davf.arrays import Floats
 
 LENGTH = 500
-REFRESHES = 26  # The last of these has a quarter of the window new, and so surveys it again.
 
 World = Callable[[np.random.Generator, int], Floats]
 """Makes [episodes, LENGTH + 1, width] observations."""
@@ -46,7 +45,7 @@ def write(run: "davf.Run", episodes: Floats) -> None:
             writer.add_episode(seen, np.arange(LENGTH) % 4, rewards, bool(rewards[-1]))
 
 
-def refresh(client: "davf.Client", world: World, steps: int) -> Row:
+def refresh(client: "davf.Client", world: World, steps: int, refreshes: int) -> Row:
     """Time the first table of a full window, and then one after each hundredth more."""
     random, names = np.random.default_rng(0), count()
     episodes, runs = world(random, steps // LENGTH), []
@@ -64,10 +63,10 @@ def refresh(client: "davf.Client", world: World, steps: int) -> Row:
         write(runs[-1], world(random, steps // LENGTH // 100))
 
     afresh = measure(diffuse, repeats=3, before=fill)
-    times = [measure(diffuse, repeats=1, before=add).median for _ in range(REFRESHES)]
+    times = [measure(diffuse, repeats=1, before=add).median for _ in range(refreshes)]
     for run in runs:
         run.delete()
-    note = f"a mean of {statistics.mean(times) * 1e3:.0f} ms over {REFRESHES}, surveys included"
+    note = f"a mean of {statistics.mean(times) * 1e3:.0f} ms over {refreshes} refreshes"
     return Row(Timing.of(times), {"afresh": afresh}, 10, note)
 
 
@@ -75,9 +74,11 @@ def main() -> None:
     bench = Benchmark.from_command_line("refresh", __doc__)
     steps = 50_000 if bench.quick else 1_000_000
     with davf.connect() as client:
-        for name, world in {"2 dimensions with walls": rooms, "17 dimensions": joints}.items():
+        # The 26th refresh finds a quarter of the window new, and so surveys it again.
+        worlds = ("2 dimensions with walls", rooms, 26), ("17 dimensions", joints, 5)
+        for name, world, refreshes in worlds:
             if bench.wants(case := f"1% more than {steps:,} steps, {name}"):
-                bench.record(case, refresh(client, world, steps))
+                bench.record(case, refresh(client, world, steps, refreshes))
     print(bench.table())
 
 

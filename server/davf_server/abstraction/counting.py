@@ -25,17 +25,6 @@ class EdgeCounter:
         self._nodes, self._edges = nodes, Edges()
         self._counts, self._paid, self._reward_sums = Totals(), Totals(), Totals()
 
-    @classmethod
-    def resume(cls, counted: Counted) -> "EdgeCounter":
-        """Undo `counted`."""
-        graph = counted.graph
-        counter = cls(counted.rule, graph.nodes)
-        edges = counter._edges.add(graph.tails, graph.actions, graph.heads, graph.terminated)
-        counter._counts.add(edges, graph.counts)
-        counter._paid.add(edges, counted.paid)
-        counter._reward_sums.add(edges, graph.reward_sums)
-        return counter
-
     def add(self, steps: Steps, shares: Shares, sign: int = 1) -> None:
         """Count some steps, whose rows have these shares. A sign of -1 takes them out."""
         actions, nodes = steps.indexed().actions, np.ascontiguousarray(shares.nodes)
@@ -50,18 +39,35 @@ class EdgeCounter:
             self._paid.add(edges[paid], amounts[paid])
             self._reward_sums.add(edges[paid], amounts[paid] * rewards[paid])
 
-    def counted(self, steps: Steps, places: AnyArray) -> Counted:
-        """Return the graph, given all the steps that are now in it and the place of each row."""
-        counts, paid, reward_sums = (
-            totals.first(len(self._edges))
-            for totals in (self._counts, self._paid, self._reward_sums)
-        )
+    def counted(self, steps: Steps, places: AnyArray, before: Counted | None = None) -> Counted:
+        """Return what has been counted, on top of any graph from `before`.
+
+        `steps` are all those that the result holds, and `places` has the place of each row.
+        """
+        sums = (t.first(len(self._edges)) for t in (self._counts, self._reward_sums, self._paid))
+        columns: list[AnyArray] = [*self._edges.columns(), *sums]
+        if before:
+            columns = self._on_top_of(before, columns)
+        *_, counts, reward_sums, paid = columns
         reward_sums[paid <= 0] = 0  # What rounding leaves of a reward would pass for a gain.
         taken = counts > 0
-        edges = (column[taken] for column in (*self._edges.columns(), counts, reward_sums))
+        *edges, paid = (column[taken] for column in columns)
         goals = np.flatnonzero(steps.goals) + steps.goal_pieces
-        visits = (self._visits(places, rows) for rows in (steps.start_rows, goals))
-        return Counted(Graph(self._nodes, *visits, *edges), self.lookup.rule, paid[taken])  # type: ignore[arg-type]
+        visits = self._visits(places, steps.start_rows), self._visits(places, goals)
+        return Counted(Graph(self._nodes, *visits, *edges), self.lookup.rule, paid)
+
+    def _on_top_of(self, before: Counted, changes: list[AnyArray]) -> list[AnyArray]:
+        """Look the many old edges up among the few changed ones, whose index stays in the cache."""
+        graph = before.graph
+        keys = graph.tails, graph.actions, graph.heads, graph.terminated
+        changed = np.flatnonzero((ids := self._edges.find(*keys)) >= 0)
+        ids, is_new = ids[changed], np.ones(len(self._edges), bool)
+        is_new[ids] = False
+        pairs = zip((*keys, graph.counts, graph.reward_sums, before.paid), changes, strict=True)
+        columns = [np.concatenate([old, change[is_new]]) for old, change in pairs]
+        for sums, change in zip(columns[len(keys) :], changes[len(keys) :], strict=True):
+            sums[changed] += change[ids]
+        return columns
 
     def _visits(self, places: AnyArray, rows: Ints) -> Floats:
         shares = self.lookup.share(places[rows])

@@ -67,7 +67,7 @@ def _update(window: Steps, kept: Kept) -> Counted | None:
     turnover = old.turnover + max(len(steps.rewards) if steps else 0 for steps in (come, gone))
     if turnover > TURNOVER * len(window.rewards):
         return None
-    counter = EdgeCounter.resume(old)
+    counter = EdgeCounter(old.rule, kept.nodes)
     if come:
         shares = counter.lookup.share(come.observations)
         if not counter.lookup.covers(come.observations, shares.gaps):
@@ -75,7 +75,7 @@ def _update(window: Steps, kept: Kept) -> Counted | None:
         counter.add(come, shares)
     if gone:
         counter.add(gone, counter.lookup.share(gone.observations), -1)
-    counted = counter.counted(window, window.observations)
+    counted = counter.counted(window, window.observations, old)
     return replace(counted, momentum=old.momentum, turnover=turnover)
 
 
