@@ -46,7 +46,7 @@ def main() -> None:
             what = f"{kind}, {len(table):,} nodes"
             _arrays(bench, run, table, transitions(log), what)
             _files(bench, run, log, Path(folder), what)
-            _buffers(bench, run, transitions(log), what)
+            _buffers(bench, run, table, transitions(log), what)
     print(bench.table())
 
 
@@ -72,7 +72,9 @@ def _files(bench: Benchmark, run: davf.Run, log: pa.Table, folder: Path, what: s
             bench.compare(case, partial(command, run, "shape", path, copy), repeats=1)
 
 
-def _buffers(bench: Benchmark, run: davf.Run, columns: list[AnyArray], what: str) -> None:
+def _buffers(
+    bench: Benchmark, run: davf.Run, table: davf.Table, columns: list[AnyArray], what: str
+) -> None:
     cases = f"replay buffer: add a step of {what}", f"replay buffer: sample {BATCH} of {what}"
     if not any(map(bench.wants, cases)):
         return
@@ -83,11 +85,11 @@ def _buffers(bench: Benchmark, run: davf.Run, columns: list[AnyArray], what: str
 
     def adder(buffer: ReplayBuffer) -> Any:
         stream = cycle(steps)
-        buffer.add(*next(stream))  # This fetches the first table.
+        buffer.add(*next(stream))  # This opens the run.
         return lambda: buffer.add(*next(stream))
 
     shared = 10**6, run.observation_space, run.action_space, "cpu"
-    ours, plain = ShapedReplayBuffer(*shared, run=run), ReplayBuffer(*shared)
+    ours, plain = ShapedReplayBuffer(*shared, run=run, table=table), ReplayBuffer(*shared)
     peer = "Stable-Baselines3's own"
     bench.compare(cases[0], adder(ours), {peer: adder(plain)}, calls=len(steps) // 5)
     samples = [partial(buffer.sample, BATCH) for buffer in (ours, plain)]

@@ -1,6 +1,6 @@
 """What a log is written again with."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,6 +12,8 @@ from davf.errors import InvalidInput
 
 RAW_REWARD, VALUE = "davf_raw_reward", "davf_value"
 """The columns that are added."""
+
+_LISTED_ROWS = 1 << 12
 
 
 @dataclass
@@ -58,6 +60,15 @@ class Shaped:
         if self._taken > len(self.rewards):
             raise _changed()
         return self.rewards[rows], self.values[rows]
+
+    def each(self) -> Iterator[tuple[float, float]]:
+        """Yield the reward and the value of each row in turn, for a writer that goes by rows."""
+        for start in range(0, len(self.rewards), _LISTED_ROWS):
+            rows = slice(start, start + _LISTED_ROWS)
+            for pair in zip(self.rewards[rows].tolist(), self.values[rows].tolist(), strict=True):
+                self._taken += 1
+                yield pair
+        raise _changed()
 
     def check_all_taken(self) -> None:
         """Raise if the log had fewer rows when it was written than when it was read."""

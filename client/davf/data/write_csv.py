@@ -5,6 +5,7 @@ import io
 import re
 from collections.abc import Iterator
 from itertools import islice
+from operator import itemgetter
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -67,18 +68,20 @@ def _shaped_rows(
 ) -> Iterator[list[str]]:
     used, position = shaped.columns.used, shaped.reward_position
     texts = [*set(range(width)).difference(used), *shaped.columns.roles.get("episode", ())]
+    pairs, used_cells, mark = shaped.each(), itemgetter(*used), shaped.decimal
     for cells in rows:
         if is_blank(cells):
             yield cells
             continue
         cells += [""] * (width - len(cells))
-        is_transition = not is_blank(cells[n] for n in used)
+        is_transition = not is_blank(used_cells(cells))
         for n in texts:
             cells[n] = guard(cells[n])
         if not is_transition:
             yield [*cells, "", ""]
             continue
-        reward, value = (repr(x.item()).replace(".", shaped.decimal) for x in shaped.take(1))
+        paid, worth = next(pairs)
+        reward, value = repr(paid).replace(".", mark), repr(worth).replace(".", mark)
         if position is not None:
             cells[position], reward = reward, cells[position]
         yield [*cells, reward, value]
