@@ -19,9 +19,12 @@ ROLLOUT = 2048
 
 
 @contextmanager
-def shared_server() -> Iterator["davf.Client"]:
-    """Connect to a `davf-server` with its defaults, as soon as it has started."""
+def shared_server(patient: bool) -> Iterator["davf.Client"]:
+    """Connect to a `davf-server` with its defaults, at once or when all its processes are idle."""
     with ServerProcess("--temporary") as server, davf.connect(server.address) as client:
+        spent = 0.0
+        while patient and spent + 0.02 < (spent := servers_cost()[1]):
+            time.sleep(0.5)
         yield client
 
 
@@ -99,11 +102,16 @@ def shaping(task: str, steps: int) -> Row:
 def main() -> None:
     bench = Benchmark.from_command_line("startup", __doc__)
     side, steps, repeats = (30, 10_000, 1) if bench.quick else (300, 120_000, 3)
+    servers = {
+        "private server": davf.connect,
+        "`davf-server` asked at once": partial(shared_server, patient=False),
+        "`davf-server` asked once idle": partial(shared_server, patient=True),
+    }
     cases = {
         f"first `bellman` table of {side**2:,} states, {kind}": partial(
             first_table, connect, side, repeats
         )
-        for kind, connect in [("private server", davf.connect), ("`davf-server`", shared_server)]
+        for kind, connect in servers.items()
     }
     for nodes, task in TASKS.items():
         rollouts = steps // ROLLOUT

@@ -62,12 +62,12 @@ def main() -> None:
     parent, preload_torch, memory_mb = map(int, sys.argv[1:])
     when_orphaned(parent, lambda: os._exit(0))
     logs.configure("error")
-    os.nice(5)  # The server's calls come first,
-    with suppress(OSError):  # and when memory runs out, the kernel should end a worker.
+    with suppress(OSError):  # When memory runs out, the kernel should end a worker.
         Path("/proc/self/oom_score_adj").write_text("1000")
     if memory_mb:
         resource.setrlimit(resource.RLIMIT_DATA, (memory_mb << 20, memory_mb << 20))
     pipeline.warm()
+    os.nice(5)  # Now that it is ready, the server's calls come first.
     if preload_torch:
         threading.Thread(target=import_module, args=[_NETWORKS], daemon=True).start()
     pipe = socket.socket(fileno=sys.stdin.fileno()).makefile("rwb")
