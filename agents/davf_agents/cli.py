@@ -14,6 +14,12 @@ from davf.cpus import granted_cpus
 from davf_agents.catalogue import AGENTS, EXPERIMENTS, Entry
 
 _DEFAULT_STEPS = 200_000
+_INSTALLS = {
+    "minigrid": '".[minigrid]" in a clone',
+    "gymnasium_robotics": '".[mazes]" in a clone',
+    "ogbench": '".[mazes]" in a clone',
+    "rllte": "--no-deps rllte-core termcolor pynvml==11.5.0",
+}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -26,7 +32,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(f"davf-agent: {error}", file=sys.stderr)
         return 1
     except ModuleNotFoundError as error:
-        print(f'davf-agent: {error}; run pip install ".[agents]" in a clone', file=sys.stderr)
+        install = _INSTALLS.get(error.name or "", '".[agents]" in a clone')
+        print(f"davf-agent: {error}; run pip install {install}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         print("davf-agent: interrupted", file=sys.stderr)

@@ -30,6 +30,9 @@ _ARMS = {
     "guided": "acts on served action values, in which novelty is diffused until it is not needed",
 }
 _SEEDS = range(3)
+_RIVALS = """\
+One-step actor-critic is the paper's baseline, and a weak one. Actor-critic(λ) comes close to gcn,
+and prioritised sweeping beats guided: see docs/results.md."""
 
 
 def demo(folder: Path, workers: int, *, keep_open: bool) -> None:
@@ -55,7 +58,7 @@ def demo(folder: Path, workers: int, *, keep_open: bool) -> None:
             table = run_experiment(
                 race, trials, client, Path(scratch), workers=workers, keep_runs=True
             )
-        print(f"\n{table}\nLearning curves and values: {path}")
+        print(f"\n{table}\n{_RIVALS}\n\nLearning curves and values: {path}")
         if not keep_open:
             print("To explore these runs on the dashboard: make demo ARGS=--keep-open")
             return
