@@ -95,7 +95,7 @@ def _outcomes(regions: Regions, heads: Ints, tries: AnyArray, aims: AnyArray) ->
     points = regions.nodes * np.array(regions.nearest.scales)
     ways = points[heads % count] - points[tails]
     # Where a jump lands says nothing of how to make it, but the kinds that made it do.
-    far = np.unique(edges[(regions.ended | regions.jumped)[left]])
+    far = (heads >= count) | (np.linalg.norm(ways, axis=1) > regions.nearest.reach)
     ways[far] = np.einsum("ek,ekd->ed", taken[far], aims[tails[far]])
     along = _along(aims, tails, ways)
     along = np.maximum(along, 0) + _ASTRAY * np.abs(along).max(axis=1, keepdims=True) + 1e-12
