@@ -1,6 +1,9 @@
+from itertools import count
+from types import SimpleNamespace
+
 import pytest
 
-from davf_agents.experiment.plan import Trial
+from davf_agents.experiment.plan import Outcome, Trial
 from davf_agents.levels import experiments, tasks
 from davf_agents.levels.rivals import EpisodicBonus
 from davf_agents.runs import Runs
@@ -35,3 +38,13 @@ def test_noise_makes_every_frame_unique():
     env = tasks.make(tasks.TASKS["DoorKey-8x8-noisy"], tasks.Score(99))
     env.reset(seed=0)
     assert len({env.step(6)[0].tobytes() for _ in range(20)}) == 20
+
+
+def test_the_clock_is_read_only_for_a_trial_that_solves(client, name, monkeypatch):
+    def timed(steps):
+        monkeypatch.setattr(experiments, "play", lambda *_: Outcome(steps, {"steps": 7}))
+        return experiments.SECONDS.play(Trial("small", "plain", 0), Runs(client, name))
+
+    monkeypatch.setattr(experiments, "time", SimpleNamespace(perf_counter=count(0, 2.5).__next__))
+    assert timed(7) == Outcome(2.5, {"steps": 7})
+    assert timed(None).score is None

@@ -36,10 +36,8 @@ class _Diffuser(gym.Wrapper[Any, Any, Any, Any]):
     """Records a task, and labels as the authors did: the graph's first states and its last."""
 
     def __init__(self, env: Env, runs: Runs, seed: int) -> None:
-        self._run, self._options = (
-            algorithm1.radius_run(runs, env),
-            algorithm1.authors_options(env, seed),
-        )
+        self._run = algorithm1.radius_run(runs, env)
+        self._options = algorithm1.authors_options(env, seed)
         self._recorder = RecordTransitions(env, self._run)
         super().__init__(self._recorder)
         self._states: list[Any] = []
@@ -106,7 +104,17 @@ def _play(learner: Any, limit: dict[str, Any], trial: Trial, runs: Runs) -> Outc
 
 
 MOUNTAIN_CAR = Experiment(
-    cells=[(CAR, arm) for arm in ("plain", "algorithm1")],
+    cells=[
+        (CAR, arm)
+        for arm in (
+            "plain",
+            "algorithm1",
+            "algorithm1 hidden=32",
+            "algorithm1 limit_ends=0",
+            "plain entropy=0",
+            "algorithm1 entropy=0",
+        )
+    ],
     seeds=range(10),
     play=partial(_play, _drive, {"episodes": 1000}),
     metric="success in episodes 901 to 1,000",
