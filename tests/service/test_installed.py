@@ -57,7 +57,8 @@ def install(folder, source):
     assert output_of(python, "-c", where, cwd=folder).count(str(packages)) == 3
     # Numba reuses machine code only for the very same source, which `make` has compiled once.
     for code in ROOT.glob("*/davf*/*/__pycache__/*.nb[ci]"):
-        shutil.copy(code, packages.joinpath(*code.parts[-4:]))
+        (cache := packages.joinpath(*code.parts[-4:-1])).mkdir(exist_ok=True)
+        shutil.copy(code, cache)
     return python.parent
 
 
