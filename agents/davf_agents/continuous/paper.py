@@ -95,12 +95,13 @@ def _run(arm: str, runs: Runs, envs: Sequence[Env], seed: int) -> None:
 
 
 def _play(learner: Any, limit: dict[str, Any], trial: Trial, runs: Runs) -> Outcome:
+    """A trial that is never rewarded has failed."""
     env_id = f"davf/{trial.task}-v0"
     episodes = train(partial(learner, trial.arm, runs), env_id, trial.seed, **limit)
     rewarded = np.flatnonzero(episodes.returns)
-    first = {"first_reward": int(rewarded[0]) + 1 if len(rewarded) else None}
+    first = int(rewarded[0]) + 1 if len(rewarded) else None
     score = round(float(np.mean(episodes.returns[-_SCORED_EPISODES:])), 2)
-    return Outcome(score, curve(episodes) | first)
+    return Outcome(first and score, curve(episodes) | {"first_reward": first})
 
 
 MOUNTAIN_CAR = Experiment(
